@@ -1,0 +1,116 @@
+"""What is known about tensors and dimensions while tracing, and guards for what is not."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from onnxjit.errors import InvalidArgument
+from onnxjit.ir import dims, dtypes, evaluate
+from onnxjit.ir.build import make
+from onnxjit.ir.dims import Dim, Symbol
+from onnxjit.ir.graph import Graph, Guard, Tensor, ancestors, current_trace
+
+BOUND_LIMIT = 2**40  # a dimension taken from data saturates here, so that arithmetic on it cannot overflow
+
+
+class NeedsFeed(Exception):
+    """Tracing cannot go on without the values of some inputs, or the sizes behind some symbols."""
+
+    def __init__(self, inputs: Sequence[Tensor], symbols: frozenset[Symbol]) -> None:
+        self.inputs, self.symbols = inputs, symbols
+
+
+def _guard(condition: Dim, message: str, values: Sequence[Dim], is_assumption: bool) -> None:
+    trace = current_trace()
+    if condition == 0:
+        raise InvalidArgument(message.format(*values))
+    if condition != 1:
+        located = f"{evaluate.escape(trace.origin)}: {message}"
+        trace.guards.setdefault(condition, Guard(condition, located, tuple(values), is_assumption))
+
+
+def require(condition: Dim, message: str, *values: Dim) -> None:
+    """Refuse the model, or a feed, for which the 0-or-1 `condition` is 0. `values` fill the message's `{}`."""
+    _guard(int(condition) if isinstance(condition, bool) else condition, message, values, is_assumption=False)
+
+
+def assume(condition: Dim) -> bool:
+    """Whether the trace may go on as if the likely `condition` held. A feed that breaks it gets another variant."""
+    if isinstance(condition, int) or not current_trace().optimistic:
+        return condition == 1
+    _guard(condition, "an assumption about dimensions failed", (), is_assumption=True)
+    return True
+
+
+def known_elements(tensor: Tensor) -> np.ndarray | None:
+    """An object array of the dimensions in an integer or bool tensor, if they are known without running."""
+    if tensor.primitive == "dims":
+        return np.array(tensor.attrs["elements"], object).reshape(tensor.shape)  # type: ignore[arg-type]
+    if tensor.primitive == "constant" and tensor.dtype.kind in "biu":
+        return tensor.attrs["value"].astype(np.int64).astype(object)
+    if tensor.primitive == "broadcast" and dims.is_static(*tensor.shape):
+        elements = known_elements(tensor.inputs[0])
+        return None if elements is None else np.broadcast_to(elements, tensor.shape)  # type: ignore[arg-type]
+    return None
+
+
+def _sources(tensors: Sequence[Tensor]) -> NeedsFeed:
+    binds = current_trace().binds
+    nodes = ancestors(tensors, Graph((), (), binds=binds).dependencies)
+    symbols = frozenset().union(*(node.symbols() for node in nodes)).difference(binds)
+    return NeedsFeed([node for node in nodes if node.primitive == "input"], symbols)
+
+
+def known_value(tensor: Tensor) -> np.ndarray | None:
+    """The tensor's value if no feed can change it, else None."""
+    if tensor.primitive == "constant":
+        return tensor.attrs["value"]
+    seen: set[Tensor] = set()
+    stack = [tensor]
+    while stack:
+        node = stack.pop()
+        if node.primitive not in evaluate.MEANINGS or node.symbols():
+            return None
+        stack.extend(set(node.inputs) - seen)
+        seen.update(node.inputs)
+    return evaluate.evaluate(Graph((), [tensor]), ())[0]
+
+
+def static_value(tensor: Tensor) -> np.ndarray:
+    """The value of a tensor that decides a rank or an axis. If it is fed, each value compiles a variant."""
+    value = known_value(tensor)
+    if value is None:
+        raise _sources([tensor])
+    return value
+
+
+def static_dim(dim: Dim) -> int:
+    """A dimension that code cannot be generic over. If it is dynamic, each size compiles a variant."""
+    if isinstance(dim, int):
+        return dim
+    raise _sources([make("dims", (), (), dtypes.I64, elements=(dim,))])
+
+
+def bind(scalar: Tensor, low: int = -BOUND_LIMIT) -> Dim:
+    """A one-element integer tensor as a dimension of at least `low`, read while running if need be."""
+    elements = known_elements(scalar)
+    if elements is not None:
+        return dims.maximum(elements.flat[0], low) if low > -BOUND_LIMIT else elements.flat[0]
+    value = known_value(scalar)
+    if value is not None:
+        return max(int(value.flat[0]), low)
+    trace = current_trace()
+    source = make("cast", [make("reshape", [scalar], (), scalar.dtype)], (), dtypes.I64)
+    if ("bind", source, low) not in trace.known:
+        symbol = trace.known["bind", source, low] = Symbol(f"bound{len(trace.binds)}", low, BOUND_LIMIT)
+        trace.binds[symbol] = source
+    return trace.known["bind", source, low]
+
+
+def as_dims(tensor: Tensor) -> list[Dim]:
+    """The elements of a small integer tensor, such as a shape or a list of pads."""
+    if not dtypes.is_integer(tensor.dtype):
+        raise InvalidArgument(f"expected a tensor of integers, got {tensor}")
+    flat = make("reshape", [tensor], [static_dim(tensor.size)], tensor.dtype)
+    positions = range(static_dim(tensor.size))
+    return [bind(make("slice", [flat], [1], flat.dtype, starts=(at,), steps=(1,))) for at in positions]

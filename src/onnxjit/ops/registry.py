@@ -1,0 +1,55 @@
+"""Which function serves each ONNX operator, at each opset."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from onnxjit import ir
+from onnxjit.ir import Tensor, dtypes
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# (domain, name) -> {last opset that the function serves, or None for the current form: function}
+OPERATORS: dict[tuple[str, str], dict[int | None, Callable[..., Any]]] = {}
+
+
+def operator(
+    name: str, *, until: int | None = None, domain: str = "", widen: bool = True
+) -> Callable[[Function], Function]:
+    """Register an operator: inputs by position (None if absent), attributes by keyword under their ONNX names.
+
+    `until` marks an adapter for the opsets up to and including that one. With `widen`, narrow float inputs
+    arrive as float32, and float32 results go back to the first float input's type.
+    """
+
+    def register(function: Function) -> Function:
+        served = _widening(function) if widen else function
+        OPERATORS.setdefault((domain, name), {})[until] = served
+        return cast(Function, served)
+
+    return register
+
+
+def find(domain: str, name: str, opset: int) -> Callable[..., Any] | None:
+    forms = OPERATORS.get((domain, name), {})
+    return forms.get(min((last for last in forms if last is not None and last >= opset), default=None))
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, Tensor) and dtypes.is_float(value.dtype)
+
+
+def _widening(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def widened(*inputs: Any, **attributes: Any) -> Any:
+        results = function(*(ir.widen(x) if _is_float(x) else x for x in inputs), **attributes)
+        storage = next((x.dtype for x in inputs if _is_float(x)), dtypes.F32)
+        if not dtypes.is_storage(storage):
+            return results
+
+        def stored(y: Any) -> Any:
+            return ir.store_as(y, storage) if isinstance(y, Tensor) and y.dtype == dtypes.F32 else y
+
+        return tuple(map(stored, results)) if isinstance(results, tuple | list) else stored(results)
+
+    return widened
