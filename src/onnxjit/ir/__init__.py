@@ -3,6 +3,7 @@
 from onnxjit.ir import dims, dtypes, simplify
 from onnxjit.ir.anchors import argsort, conv, matmul, mean, normalize, recurrent, reduce, scan, softmax, unfold, window
 from onnxjit.ir.build import constant, placeholder, uniform
+from onnxjit.ir.control import cond, entropy, loop
 from onnxjit.ir.dims import Dim, Shape, Symbol
 from onnxjit.ir.dtypes import DType
 from onnxjit.ir.elementwise import apply, bitcast, cast, clamp, equal, maximum, minimum, store_as, where, widen

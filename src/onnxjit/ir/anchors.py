@@ -157,7 +157,7 @@ def unfold(x: Tensor, kernel: Sequence[int], strides: Sequence[int], dilations: 
 def cell(function: Callable[..., Sequence[Tensor]], types: Sequence[DType]) -> Graph:
     """An elementwise function of scalars, for a composite to apply inside its kernel."""
     with Trace(origin=current_trace().origin) as trace:
-        inputs = [placeholder(f"cell{i}", (), dtype) for i, dtype in enumerate(types)]
+        inputs = [placeholder(None, (), dtype) for dtype in types]
         return trace.graph(inputs, function(*inputs))
 
 

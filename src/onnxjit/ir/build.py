@@ -19,6 +19,7 @@ from onnxjit.ir.graph import Graph, Tensor, Trace, current_trace
 SMALL = 64  # elements: such tensors are compared by value, and may hold dimensions
 WIDENING_LIMIT = 4096  # elements: a larger constant stays in its narrow type
 FOLDING_BUDGET = 1 << 20  # elements that folding may add to what its operands hold
+_NEVER_FOLDED = ("broadcast", "unfold", "if", "loop")
 
 Rule = Callable[[Tensor], "Tensor | None"]
 RULES: dict[str, list[Rule]] = {}
@@ -51,8 +52,9 @@ def remake(node: Tensor, inputs: Sequence[Tensor], shape: Sequence[Dim] | None =
     return make(node.primitive, inputs, node.shape if shape is None else shape, node.dtype, **node.attrs | attrs)
 
 
-def placeholder(name: str, shape: Sequence[Dim], dtype: DType) -> Tensor:
-    return Tensor("input", (), tuple(shape), dtype, {"name": name}, name)
+def placeholder(name: str | None, shape: Sequence[Dim], dtype: DType) -> Tensor:
+    """A graph's input. Only those of a model have names."""
+    return Tensor("input", (), tuple(shape), dtype, {"name": name}, name or "")
 
 
 def constant(value: Any, dtype: DType | None = None) -> Tensor:
@@ -74,7 +76,7 @@ def constant(value: Any, dtype: DType | None = None) -> Tensor:
 
 
 def _fold(node: Tensor) -> Tensor | None:
-    if node.primitive in ("broadcast", "unfold") or node.primitive not in evaluate.MEANINGS or not node.inputs:
+    if node.primitive in _NEVER_FOLDED or node.primitive not in evaluate.MEANINGS or not node.inputs:
         return None
     sources = [operand.inputs[0] if operand.primitive == "broadcast" else operand for operand in node.inputs]
     if any(source.primitive != "constant" for source in sources):

@@ -14,10 +14,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TypeAlias
 
-Dim: TypeAlias = "int | Expr"
-Shape: TypeAlias = "tuple[Dim, ...]"
-Monomial: TypeAlias = "tuple[Atom, ...]"
-
 MAX_EXTENT = 2**31 - 1  # of one dynamic axis of an input
 _serials = itertools.count()
 
@@ -118,6 +114,11 @@ class Atom(Expr):
 
     def __eq__(self, other: object) -> bool:
         return self is other
+
+
+Dim: TypeAlias = int | Expr
+Shape: TypeAlias = tuple[Dim, ...]
+Monomial: TypeAlias = tuple[Atom, ...]
 
 
 class Symbol(Atom):

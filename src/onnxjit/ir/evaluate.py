@@ -42,7 +42,9 @@ MEANINGS |= {
     "matmul": lambda node, a, b: a @ b,
     "scan": lambda node, x: primitives.COMBINERS[node.attrs["combiner"]].accumulate(x, -1, x.dtype),
     "argsort": lambda node, x: _argsort(x, node.attrs["descending"])[..., : node.shape[-1]],
+    "seed": lambda node: np.random.default_rng().integers(2**62),
     "result": lambda node, results: results[node.attrs["index"]],
+    "extent": lambda node, results: results[node.attrs["index"]].shape[node.attrs["axis"]],
 }
 
 
@@ -171,6 +173,28 @@ def _recurrent(node: Tensor, x: np.ndarray, lengths: np.ndarray, initial: np.nda
     return result
 
 
+@meaning("if")
+def _if(node: Tensor, condition: np.ndarray, *captured: np.ndarray) -> list[np.ndarray]:
+    return evaluate(node.attrs["graphs"][0 if condition else 1], captured, dict(node.attrs["sizes"]))
+
+
+@meaning("loop")
+def _loop(node: Tensor, count: np.ndarray, going: np.ndarray, *operands: np.ndarray) -> list[np.ndarray]:
+    (body,), carried = node.attrs["graphs"], node.attrs["carried"]
+    states, captured = list(operands[:carried]), operands[carried:]
+    history: list[list[np.ndarray]] = []
+    while going and len(history) < count:
+        going, *results = evaluate(body, [np.array(len(history)), *states, *captured], dict(node.attrs["sizes"]))
+        states = results[:carried]
+        history.append(results[carried:])
+        if [x.shape for x in history[0]] != [x.shape for x in history[-1]]:
+            raise InvalidArgument(f"{node.origin}: a scan output's shape changed between iterations")
+    stacks = [np.stack(steps) for steps in zip(*history, strict=True)]
+    sizes = dict.fromkeys(dims.symbols(*(n for x in body.outputs for n in x.shape)), 0) | node.attrs["sizes"]
+    empty = [np.zeros((0, *_resolved(x.shape, sizes)), x.dtype) for x in body.outputs[1 + carried :]]
+    return [*states, *(stacks if history else empty)]
+
+
 def map_cell(cell: Graph, operands: Sequence[np.ndarray]) -> list[np.ndarray]:
     """Apply a graph of elementwise primitives on scalars to whole arrays."""
     values = dict(zip(cell.inputs, operands, strict=True))
@@ -215,6 +239,7 @@ def evaluate(graph: Graph, feed: Sequence[np.ndarray], sizes: dict[Symbol, int] 
     for node in graph.nodes():
         if node not in values:
             attrs = {name: _resolved(value, sizes) for name, value in node.attrs.items()}
+            attrs["sizes"] = sizes
             resolved = Tensor(node.primitive, node.inputs, _resolved(node.shape, sizes), node.dtype, attrs, node.origin)
             values[node] = compute(resolved, [values[operand] for operand in node.inputs])
         for symbol, source in graph.binds.items():

@@ -159,6 +159,10 @@ class Trace:
 
     optimistic: bool = True  # whether likely facts about dimensions may be assumed, under a guard
     origin: str = ""
+    hints: dict[Symbol, int] | None = None  # the sizes in the feed that is waiting for this graph
+    parent: Trace | None = None  # of a branch or a loop body
+    iteration: Tensor | None = None  # of a loop body
+    draws: Iterator[int] = field(default_factory=itertools.count)  # numbers each use of `entropy`
     guards: dict[Dim, Guard] = field(default_factory=dict)
     binds: dict[Symbol, Tensor] = field(default_factory=dict)
     known: dict[Any, Any] = field(default_factory=dict)  # so that equal expressions are one object
@@ -169,6 +173,12 @@ class Trace:
 
     def __exit__(self, *_: object) -> None:
         _current.reset(self._token)
+
+    def nested(self) -> Trace:
+        return Trace(self.optimistic, self.origin, self.hints, self, draws=self.draws)
+
+    def lineage(self) -> list[Trace]:
+        return [self, *(self.parent.lineage() if self.parent else ())]
 
     @contextlib.contextmanager
     def at(self, origin: str) -> Iterator[None]:
@@ -183,6 +193,11 @@ class Trace:
 
 
 _current: ContextVar[Trace] = ContextVar("trace")
+
+
+def next_serial() -> int:
+    """Tensors made from now on have a larger serial number."""
+    return next(_serials)
 
 
 def current_trace() -> Trace:

@@ -10,7 +10,7 @@ from onnxjit.ir import dims, dtypes
 from onnxjit.ir.build import constant, make
 from onnxjit.ir.dims import Dim, Shape
 from onnxjit.ir.dtypes import DType
-from onnxjit.ir.graph import Tensor, current_trace
+from onnxjit.ir.graph import Tensor
 from onnxjit.ir.values import assume, require
 
 
@@ -108,8 +108,7 @@ def conform(x: Tensor, shape: Sequence[Dim], what: str) -> Tensor:
 
 
 def _likely_equal(a: Dim, b: Dim) -> bool:
-    """A size that depends on data is never assumed: the run could not start again with another variant."""
-    return a == b or (not dims.symbols(a, b) & current_trace().binds.keys() and assume(dims.equal(a, b)))
+    return assume(dims.equal(a, b))
 
 
 def broadcast_to(x: Tensor, shape: Sequence[Dim]) -> Tensor:

@@ -88,7 +88,7 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {
 FUNCTIONS = FLOAT_FUNCTIONS | COMPARISONS | BITWISE | ARITHMETIC | {"select": np.where}
 
 ELEMENTWISE = frozenset(FUNCTIONS) | {"cast", "bitcast"}
-SOURCES = frozenset({"input", "constant", "dims", "iota"})
+SOURCES = frozenset({"input", "constant", "dims", "iota", "seed"})
 VIEWS = frozenset({"reshape", "transpose"})  # these only rearrange, so they can be undone
 MOVEMENT = VIEWS | {"broadcast", "slice", "pad", "unfold"}
 COMBINERS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}

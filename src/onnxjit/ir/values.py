@@ -4,20 +4,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from onnxjit.errors import InvalidArgument
+from onnxjit.errors import InvalidArgument, Unsupported
 from onnxjit.ir import dims, dtypes, evaluate
 from onnxjit.ir.build import make
 from onnxjit.ir.dims import Dim, Symbol
 from onnxjit.ir.graph import Graph, Guard, Tensor, ancestors, current_trace
 
 BOUND_LIMIT = 2**40  # a dimension taken from data saturates here, so that arithmetic on it cannot overflow
+_DEPENDS_ON_DATA = "a rank, an axis or a filter's size depends on a value that changes during a run"
 
 
 class NeedsFeed(Exception):
-    """Tracing cannot go on without the values of some inputs, or the sizes behind some symbols."""
+    """Tracing cannot go on without a feed: its sizes, and the values of the inputs named here."""
 
-    def __init__(self, inputs: Sequence[Tensor], symbols: frozenset[Symbol]) -> None:
-        self.inputs, self.symbols = inputs, symbols
+    def __init__(self, names: Sequence[str] = ()) -> None:
+        self.names = names
 
 
 def _guard(condition: Dim, message: str, values: Sequence[Dim], is_assumption: bool) -> None:
@@ -54,13 +55,6 @@ def known_elements(tensor: Tensor) -> np.ndarray | None:
     return None
 
 
-def _sources(tensors: Sequence[Tensor]) -> NeedsFeed:
-    binds = current_trace().binds
-    nodes = ancestors(tensors, Graph((), (), binds=binds).dependencies)
-    symbols = frozenset().union(*(node.symbols() for node in nodes)).difference(binds)
-    return NeedsFeed([node for node in nodes if node.primitive == "input"], symbols)
-
-
 def known_value(tensor: Tensor) -> np.ndarray | None:
     """The tensor's value if no feed can change it, else None."""
     if tensor.primitive == "constant":
@@ -69,7 +63,7 @@ def known_value(tensor: Tensor) -> np.ndarray | None:
     stack = [tensor]
     while stack:
         node = stack.pop()
-        if node.primitive not in evaluate.MEANINGS or node.symbols():
+        if node.primitive in ("input", "seed") or node.symbols():
             return None
         stack.extend(set(node.inputs) - seen)
         seen.update(node.inputs)
@@ -77,18 +71,42 @@ def known_value(tensor: Tensor) -> np.ndarray | None:
 
 
 def static_value(tensor: Tensor) -> np.ndarray:
-    """The value of a tensor that decides a rank or an axis. If it is fed, each value compiles a variant."""
+    """The value of a tensor that decides a rank or an axis. If feeds decide it, each value compiles a variant."""
     value = known_value(tensor)
-    if value is None:
-        raise _sources([tensor])
-    return value
+    if value is not None:
+        return value
+    if tensor.primitive == "dims":
+        return np.array([static_dim(dim) for dim in tensor.attrs["elements"]], tensor.dtype).reshape(tensor.shape)  # type: ignore[arg-type]
+    nodes = _waits_for(tensor)
+    pinned = {symbol: static_dim(symbol) for node in nodes for symbol in node.symbols()}
+    return evaluate.evaluate(Graph((), [tensor]), (), pinned)[0]
 
 
 def static_dim(dim: Dim) -> int:
-    """A dimension that code cannot be generic over. If it is dynamic, each size compiles a variant."""
+    """A dimension that code cannot be generic over. If it is dynamic, each value compiles a variant."""
     if isinstance(dim, int):
         return dim
-    raise _sources([make("dims", (), (), dtypes.I64, elements=(dim,))])
+    _waits_for(make("dims", (), (), dtypes.I64, elements=(dim,)))
+    hints = current_trace().hints
+    if hints is None:
+        raise NeedsFeed
+    value = dims.substitute(dim, hints)
+    if not isinstance(value, int):
+        raise Unsupported(_DEPENDS_ON_DATA)
+    _guard(dims.equal(dim, value), "a dimension that decides a rank or an axis changed", (), is_assumption=True)
+    return value
+
+
+def _waits_for(tensor: Tensor) -> list[Tensor]:
+    """The nodes that `tensor` needs. If inputs are among them, their values are asked for."""
+    binds = {symbol: source for trace in current_trace().lineage() for symbol, source in trace.binds.items()}
+    nodes = ancestors([tensor], Graph((), (), binds=binds).dependencies)
+    names = [node.attrs["name"] for node in nodes if node.primitive == "input"]
+    if None in names or any(node.primitive == "seed" for node in nodes):
+        raise Unsupported(_DEPENDS_ON_DATA)
+    if names:
+        raise NeedsFeed(names)
+    return nodes
 
 
 def bind(scalar: Tensor, low: int = -BOUND_LIMIT) -> Dim:
