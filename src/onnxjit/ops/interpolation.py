@@ -1,0 +1,28 @@
+"""The filters that resizing and sampling share."""
+
+import functools
+from collections.abc import Iterable
+
+from onnxjit import ir
+from onnxjit.errors import InvalidArgument
+from onnxjit.ir import Tensor
+
+RADIUS = {"linear": 1, "cubic": 2}  # how far each filter reaches, in pixels
+
+
+def check_option(name: str, value: str, options: Iterable[str]) -> None:
+    if value not in options:
+        raise InvalidArgument(f"{name} must be one of {', '.join(options)}, got {value!r}")
+
+
+def filter_weight(mode: str, distance: Tensor, a: float = -0.75) -> Tensor:
+    """What a pixel at `distance` contributes: a triangle, or Keys's cubic with the slope `a` at 1."""
+    d = abs(distance)
+    if mode == "linear":
+        return ir.maximum(1 - d, 0)
+    far = ir.minimum(d, 2) - 2
+    return (d - 1) * ir.where(d <= 1, ((a + 2) * d - 1) * d - 1, a * far * far)
+
+
+def total(terms: Iterable[Tensor]) -> Tensor:
+    return functools.reduce(lambda a, b: a + b, terms)
