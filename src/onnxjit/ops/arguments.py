@@ -1,0 +1,29 @@
+"""Reading the small tensors that operators take as arguments."""
+
+from onnxjit import ir
+from onnxjit.errors import InvalidArgument
+from onnxjit.ir import Dim, Tensor, dims, dtypes
+
+
+def static_ints(tensor: Tensor | None) -> list[int]:
+    """Integers that decide a rank or an axis. An absent input has none."""
+    if tensor is None or tensor.size == 0:
+        return []
+    if not dtypes.is_integer(tensor.dtype):
+        raise InvalidArgument(f"expected a tensor of integers, got {tensor}")
+    return [int(value) for value in ir.static_value(tensor).flat]
+
+
+def as_dim(tensor: Tensor) -> Dim:
+    """The one integer in a tensor, which may be read while running."""
+    return ir.as_dims(ir.reshape(tensor, ()))[0]
+
+
+def from_attribute(values: list[int] | None) -> Tensor | None:
+    """An old opset's attribute, as the input that took its place."""
+    return None if values is None else ir.constant(values, dtypes.I64)
+
+
+def require_that(condition: Tensor, message: str) -> None:
+    """Refuse a feed for which the one-element bool `condition` is false."""
+    ir.require(dims.less(0, as_dim(ir.cast(condition, dtypes.I64))), message)
