@@ -3,8 +3,10 @@
 from onnxjit.ops import (
     activations,
     arithmetic,
+    attention,
     casts,
     convolution,
+    einsum,
     indexing,
     linear,
     logic,

@@ -18,7 +18,15 @@ def _windows(
 
 
 def _pool(combiner: str, x: Tensor, window: Window) -> Tensor:
-    return channels_first(ir.window(combiner, channels_last(x), window.kernel, *window.placement))
+    excesses = [n - span for n, span in zip(window.padded(x.shape[2:]), window.spans, strict=True)]
+    if all(ir.assume(dims.at_most(0, excess)) for excess in excesses):
+        return channels_first(ir.window(combiner, channels_last(x), window.kernel, *window.placement))
+    # As in onnxruntime, a window that overhangs the padded image by less than a stride still takes one position.
+    after = [high + dims.maximum(-excess, 0) for high, excess in zip(window.after, excesses, strict=True)]
+    y = ir.window(combiner, channels_last(x), window.kernel, window.strides, window.dilations, window.before, after)
+    for axis, (excess, step) in enumerate(zip(excesses, window.strides, strict=True), 1):
+        y = ir.narrow(y, axis, 0, y.shape[axis] - dims.at_most(excess, -step))
+    return channels_first(y)
 
 
 def _spatial_axes(x: Tensor) -> range:
@@ -137,3 +145,22 @@ def global_max_pool(x: Tensor) -> Tensor:
 def global_lp_pool(x: Tensor, *, p: int = 2) -> Tensor:
     """The p-norm of each channel's image."""
     return _root(ir.reduce("add", abs(x) ** p, _spatial_axes(x)), p)
+
+
+@operator("MaxUnpool", widen=False)
+def max_unpool(
+    x: Tensor,
+    indices: Tensor,
+    output_shape: Tensor | None = None,
+    *,
+    kernel_shape: Sequence[int],
+    pads: Ints = None,
+    strides: Ints = None,
+) -> Tensor:
+    """Zeros, with each element of `x` at the flat position that `max_pool` reported for it."""
+    image = spatial_shape(x)
+    window = Window.of(len(image), kernel_shape, strides, None, pads)
+    shape = [*x.shape[:2], *window.image(image)] if output_shape is None else ir.as_dims(output_shape)
+    ir.require(len(shape) == x.rank, "output_shape must have {} elements, got {}", x.rank, len(shape))
+    zeros = ir.full([dims.product(shape)], 0, x.dtype)
+    return ir.reshape(ir.scatter(zeros, [ir.conform(indices, x.shape, "the indices")], x), shape)

@@ -42,6 +42,7 @@ class _Layer:
     r: Tensor  # [directions, hidden, gates * hidden]
     biases: Tensor  # [directions, 2, gates, hidden]: of the input, and of the state
     lengths: Tensor
+    has_lengths: bool
     backward: list[bool]
     batch_first: bool
 
@@ -87,6 +88,8 @@ class _Layer:
             operands = inputs[:, part], self.lengths, initial[:, part], parameters[part]
             runs.append(ir.recurrent(*operands, phases, self.backward[part]))
         steps, finals = (ir.concat(parts, 1) for parts in zip(*runs, strict=True))
+        if self.has_lengths:  # onnxruntime gives an empty sequence zeros, and not its initial state
+            finals = ir.where(self.lengths[:, None] > 0, finals, 0)
         outputs = [steps, *(finals[state] for state in range(final_count))]
         return tuple(ir.move_axis(y, -2, 0) if self.batch_first else y for y in outputs)
 
@@ -114,7 +117,9 @@ def _layer(
     flat = (directions, 2 * gates * hidden)
     b = ir.full(flat, 0, x.dtype) if b is None else ir.conform(b, flat, "B")
     biases = ir.reshape(b, (directions, 2, gates, hidden))
-    return _Layer(x, w, r, biases, _lengths(lengths, *x.shape[:2]), _BACKWARD[direction], bool(layout))
+    return _Layer(
+        x, w, r, biases, _lengths(lengths, *x.shape[:2]), lengths is not None, _BACKWARD[direction], bool(layout)
+    )
 
 
 def _lengths(given: Tensor | None, steps: ir.Dim, batch: ir.Dim) -> Tensor:
