@@ -55,6 +55,8 @@ def det(x: Tensor) -> Tensor:
     """The determinant of each square matrix in the last two axes."""
     ir.require(x.rank > 1, "expected matrices, got rank {}", x.rank)
     batch, n = x.shape[:-2], x.shape[-1]
+    if x.shape[-2:] == (0, 0):
+        return ir.full(batch, 1, x.dtype)
     matrices = ir.reshape(ir.conform(x, (*batch, n, n), "the input"), (dims.product(batch), n, n))
 
     def body(column: Tensor, states: Sequence[Tensor]) -> tuple[Tensor, list[Tensor], list[Tensor]]:
