@@ -10,7 +10,7 @@ from onnxjit.ir import dims, dtypes
 from onnxjit.ir.build import constant, make
 from onnxjit.ir.dims import Dim, Shape
 from onnxjit.ir.dtypes import DType
-from onnxjit.ir.graph import Tensor
+from onnxjit.ir.graph import Tensor, current_trace
 from onnxjit.ir.values import assume, require
 
 
@@ -124,6 +124,15 @@ def broadcast_to(x: Tensor, shape: Sequence[Dim]) -> Tensor:
     return expand(strided(x, [0] * x.rank, spelled), shape)
 
 
+def _broadcast_size(a: Dim, b: Dim) -> Dim:
+    """One term, and the same one for the same set of sizes, so that chains of broadcasts do not grow it."""
+    known = current_trace().known
+    sources = frozenset().union(*(known.get(("broadcast from", size), {size}) for size in (a, b)))
+    size = known.setdefault(("broadcast of", sources), dims.maximum(a, b) * dims.minimum(dims.minimum(a, b), 1))
+    known["broadcast from", size] = sources
+    return size
+
+
 def broadcast_shapes(*shapes: Sequence[Dim]) -> Shape:
     """The shape that these broadcast to, if they do: `broadcast_to` is what checks."""
     result: list[Dim] = [1] * max(map(len, shapes))
@@ -131,7 +140,7 @@ def broadcast_shapes(*shapes: Sequence[Dim]) -> Shape:
         for axis, dim in enumerate(shape, len(result) - len(shape)):
             sizes = sorted({result[axis], dim} - {1}, key=lambda size: (not isinstance(size, int), len(repr(size))))
             if len(sizes) == 2 and not isinstance(sizes[0], int) and not _likely_equal(*sizes):
-                sizes[0] = dims.choose(dims.equal(sizes[0], 1), sizes[1], sizes[0])
+                sizes[0] = _broadcast_size(*sizes)
             result[axis] = sizes[0] if sizes else 1
     return tuple(result)
 
