@@ -7,9 +7,9 @@ from onnxjit import ir
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Tensor, dtypes
 from onnxjit.ops.arguments import require_that
-from onnxjit.ops.arithmetic import exp, expm1, in_floats, log, log1p, tanh
+from onnxjit.ops.arithmetic import exp, expm1, in_floats, log1p, tanh
 from onnxjit.ops.randomness import unit_noise
-from onnxjit.ops.reductions import arg_max
+from onnxjit.ops.reductions import extreme_position
 from onnxjit.ops.registry import operator
 from onnxjit.ops.shapes import flatten
 
@@ -154,14 +154,18 @@ def softmax(x: Tensor, *, axis: int = -1) -> Tensor:
 def log_softmax(x: Tensor, *, axis: int = -1) -> Tensor:
     """log(softmax(x)), without underflow."""
     shifted = x - ir.reduce("max", x, [axis])
-    return shifted - log(ir.reduce("add", exp(shifted), [axis]))
+    # The largest terms are exactly 1. Summed apart, they cannot round away the logarithm of a probability near 1.
+    is_peak = ir.equal(shifted, 0)
+    peaks = ir.reduce("add", ir.cast(is_peak, x.dtype), [axis])
+    others = ir.reduce("add", ir.where(is_peak, 0, exp(shifted)), [axis])
+    return shifted - log1p(peaks - 1 + others)
 
 
 @operator("Hardmax")
 def hardmax(x: Tensor, *, axis: int = -1) -> Tensor:
     """1 at the first largest element along an axis, and 0 elsewhere."""
     axis = ir.axis_of(axis, x.rank)
-    return ir.cast(ir.equal(ir.coordinates(x.shape)[axis], arg_max(x, axis=axis)), x.dtype)
+    return ir.cast(ir.equal(ir.coordinates(x.shape)[axis], extreme_position("max", x, axis)), x.dtype)
 
 
 def _register_flattening(name: str, function: Callable[..., Tensor]) -> None:

@@ -25,6 +25,10 @@ def convert(x: Tensor, dtype: DType, saturate: bool = True, round_mode: str = "u
         return x
     if x.dtype.kind in "Oc" or dtype.kind in "Oc":
         raise Unsupported(f"cannot convert {x.dtype.name} to {dtype.name}: strings and complex numbers are not handled")
+    if dtypes.is_float(x.dtype) and dtypes.is_integer(dtype) and dtypes.is_storage(dtype):
+        # Unlike wider integers these round. What does not fit is undefined, and ONNX's own tests expect 0.
+        whole, (low, high) = ir.apply("round", ir.widen(x)), dtypes.limits(dtype)
+        return ir.cast(ir.where((whole >= low) & (whole <= high), whole, 0), dtype)
     if not dtypes.is_float(dtype) or dtype.itemsize > 1:
         return ir.cast(x, dtype)
     if dtype.name == "float8_e8m0fnu":

@@ -66,8 +66,10 @@ def reduce_min(x: Tensor, axes: Sequence[int]) -> Tensor:
 
 @_reduction("ReduceMean")
 def reduce_mean(x: Tensor, axes: Sequence[int]) -> Tensor:
-    """The average."""
-    return in_floats(lambda real: ir.mean(real, axes), x)
+    """The average. That of nothing is 0, as in onnxruntime."""
+    count = dims.product(x.shape[axis] for axis in axes)
+    divisor = count if ir.assume(dims.less(0, count)) else dims.maximum(count, 1)
+    return in_floats(lambda real: ir.reduce("add", real, axes) / divisor, x)
 
 
 @_reduction("ReduceSumSquare")
@@ -106,26 +108,32 @@ def reduce_log_sum_exp(x: Tensor, axes: Sequence[int]) -> Tensor:
     return in_floats(shifted, x)
 
 
-def _position_of(combiner: str, x: Tensor, axis: int, keepdims: int, last: int) -> Tensor:
-    axis = ir.axis_of(axis, x.rank)
-    ir.require(dims.less(0, x.shape[axis]), "axis {} is empty, so it has no extreme element", axis)
+def extreme_position(combiner: str, x: Tensor, axis: int, last: bool = False) -> Tensor:
+    """Where along an axis, which is kept, the max or min first or last occurs. NaN beats every number."""
     found = ir.equal(x, ir.reduce(combiner, x, [axis]))
     if dtypes.is_float(x.dtype):
         found |= is_nan(x)
     candidates = ir.where(found, ir.coordinates(x.shape)[axis], 0 if last else x.shape[axis])
-    return ir.reduce("max" if last else "min", candidates, [axis], bool(keepdims))
+    return ir.reduce("max" if last else "min", candidates, [axis])
+
+
+def _arg_reduce(combiner: str, x: Tensor, axis: int, keepdims: int, last: int) -> Tensor:
+    axis = ir.axis_of(axis, x.rank)
+    ir.require(dims.less(0, x.shape[axis]), "axis {} is empty, so it has no extreme element", axis)
+    positions = extreme_position(combiner, x, axis, bool(last))
+    return positions if keepdims else _without(positions, [axis])
 
 
 @operator("ArgMax")
 def arg_max(data: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
-    """The first or last position of the largest element along an axis. NaN beats every number."""
-    return _position_of("max", data, axis, keepdims, select_last_index)
+    """The first or last position of the largest element along an axis."""
+    return _arg_reduce("max", data, axis, keepdims, select_last_index)
 
 
 @operator("ArgMin")
 def arg_min(data: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
-    """The first or last position of the smallest element along an axis. NaN beats every number."""
-    return _position_of("min", data, axis, keepdims, select_last_index)
+    """The first or last position of the smallest element along an axis."""
+    return _arg_reduce("min", data, axis, keepdims, select_last_index)
 
 
 def _running(combiner: str, x: Tensor, axis: Tensor, exclusive: int, reverse: int) -> Tensor:

@@ -146,19 +146,20 @@ def split(
 ) -> list[Tensor]:
     """x cut along an axis into the given sizes, or evenly. With `num_outputs` the last part may be smaller."""
     extent = x.shape[ir.axis_of(axis, x.rank)]
-    if split is not None and split.size != 0:
+    sizes = [] if split is None else ir.as_dims(split)
+    if sizes:
         ir.require(num_outputs is None, "expected split or num_outputs, got both")
-        sizes = ir.as_dims(split)
         message = f"the sizes {ir.template(sizes)} do not add up to the axis's {{}}"
         ir.require(dims.equal(sum(sizes), extent), message, *sizes, extent)
+    elif num_outputs is None:
+        part = extent // dims.maximum(output_count, 1)
+        message = "cannot split an axis of size {} into {} equal parts"
+        ir.require(dims.equal(part * output_count, extent), message, extent, output_count)
+        sizes = [part] * output_count
     else:
-        count = output_count if num_outputs is None else num_outputs
-        ir.require(count > 0, "cannot split into {} parts", count)
-        is_even = dims.equal(extent % count, 0)
-        if num_outputs is None:
-            ir.require(is_even, "cannot split an axis of size {} into {} equal parts", extent, count)
-        part = extent // count if num_outputs is None else dims.ceil_div(extent, count)
-        sizes = [part] * (count - 1) + [part if num_outputs is None else extent - part * (count - 1)]
+        ir.require(num_outputs > 0, "num_outputs must be positive, got {}", num_outputs)
+        part = dims.ceil_div(extent, num_outputs)
+        sizes = [part] * (num_outputs - 1) + [extent - part * (num_outputs - 1)]
     ir.require(output_count in (0, len(sizes)), "cannot give {} parts to {} outputs", len(sizes), output_count)
     starts = itertools.accumulate(sizes, initial=0)
     return [ir.narrow(x, axis, start, length) for start, length in zip(starts, sizes, strict=False)]
