@@ -104,7 +104,7 @@ def _per_batch(values: Tensor, x: Tensor, axis: int, what: str) -> Tensor:
     return ir.along(ir.cast(ir.conform(values, [x.shape[axis]], what), dtypes.I64), axis, x.rank)
 
 
-def _require_nonnegative(values: Tensor, what: str) -> None:
+def require_nonnegative(values: Tensor, what: str) -> None:
     """Positions that may not count from the end, as those of `ir.gather` and `ir.scatter` do."""
     least = ir.bind(ir.reduce("min", values, range(values.rank)))
     ir.require(dims.at_most(0, least), f"{what} must not be negative, got {{}}", least)
@@ -130,7 +130,7 @@ def tensor_scatter(
         if mode == "circular":
             positions[axis] = positions[axis] - positions[axis] // capacity * capacity
         else:
-            _require_nonnegative(starts, "write_indices")
+            require_nonnegative(starts, "write_indices")
     return ir.scatter(past_cache, positions, update)
 
 
@@ -151,7 +151,7 @@ def reverse_sequence(x: Tensor, sequence_lens: Tensor, *, batch_axis: int = 1, t
     """Reverse the first `sequence_lens[i]` steps of each sequence i."""
     batch_axis, time_axis = ir.axes_of([batch_axis, time_axis], x.rank)
     lengths = _per_batch(sequence_lens, x, batch_axis, "sequence_lens")
-    _require_nonnegative(lengths, "sequence_lens")
+    require_nonnegative(lengths, "sequence_lens")
     positions = ir.coordinates(x.shape)
     step = positions[time_axis]
     positions[time_axis] = ir.where(step < lengths, lengths - 1 - step, step)

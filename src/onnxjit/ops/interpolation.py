@@ -1,11 +1,13 @@
-"""The filters that resizing and sampling share."""
+"""Filters and tables for resizing, sampling and transforming signals."""
 
 import functools
 from collections.abc import Iterable
 
+import numpy as np
+
 from onnxjit import ir
 from onnxjit.errors import InvalidArgument
-from onnxjit.ir import Tensor
+from onnxjit.ir import Dim, Tensor
 
 RADIUS = {"linear": 1, "cubic": 2}  # how far each filter reaches, in pixels
 
@@ -13,6 +15,11 @@ RADIUS = {"linear": 1, "cubic": 2}  # how far each filter reaches, in pixels
 def check_option(name: str, value: str, options: Iterable[str]) -> None:
     if value not in options:
         raise InvalidArgument(f"{name} must be one of {', '.join(options)}, got {value!r}")
+
+
+def table_positions(count: Dim) -> Tensor:
+    """Like `ir.iota`, but a constant where it can be, so that a table computed from it folds."""
+    return ir.constant(np.arange(count), ir.dtypes.I64) if isinstance(count, int) else ir.iota(count)
 
 
 def filter_weight(mode: str, distance: Tensor, a: float = -0.75) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 from onnxjit import ir
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Dim, DType, Tensor, dims, dtypes
-from onnxjit.ops.interpolation import RADIUS, check_option, filter_weight, total
+from onnxjit.ops.interpolation import RADIUS, check_option, filter_weight, table_positions, total
 from onnxjit.ops.registry import operator
 
 _HALF_PIXEL = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel")
@@ -35,7 +35,7 @@ class _Axis:
 
     def sources(self, dtype: DType) -> Tensor:
         """Where in the input each pixel of the result lies."""
-        at, scale = ir.cast(ir.iota(self.size), dtype), ir.cast(self.scale, dtype)
+        at, scale = ir.cast(table_positions(self.size), dtype), ir.cast(self.scale, dtype)
         last, steps = self.extent - 1, dims.maximum(self.size - 1, 1)
         is_single = ir.constant(dims.equal(self.size, 1), dtypes.BOOL)
         if self.roi is not None:
@@ -88,7 +88,7 @@ def _taps(axis: _Axis, mode: str, a: float, antialias: bool, exclude_outside: bo
         widened = ir.bind(ir.cast(ir.apply("ceil", reach / squeeze), dtypes.I64), 1)
         reach = dims.minimum(widened, 2 * reach * (axis.extent + 1))  # a scale near 0 leaves no pixels to make
     below = ir.cast(ir.apply("floor", at), dtypes.I64)
-    pixels = below + (ir.iota(2 * reach) + (1 - reach))[:, None]
+    pixels = below + (table_positions(2 * reach) + (1 - reach))[:, None]
     weights = filter_weight(mode, (ir.cast(pixels, dtypes.F64) - at) * squeeze, a)
     if exclude_outside:
         weights = ir.where((pixels >= 0) & (pixels < axis.extent), weights, 0)
@@ -118,11 +118,8 @@ def _interpolate(
             y = _filter(y, axis.number, *_taps(axis, mode, a, antialias, exclude))
     if is_float:
         return ir.store_as(y, x.dtype)
-    if mode == "linear" and not antialias:
-        # onnxruntime truncates these. The nudge keeps a flat area from dropping by one.
-        y = y * (1 + 4 * float(np.finfo(y.dtype).eps))
-    else:
-        y = ir.apply("round", y)
+    # onnxruntime truncates plain linear results. The nudge keeps a flat area from dropping by one.
+    y = y * (1 + 4 * float(np.finfo(y.dtype).eps)) if mode == "linear" and not antialias else ir.apply("round", y)
     return ir.cast(ir.clamp(y, *dtypes.limits(x.dtype)), x.dtype)
 
 

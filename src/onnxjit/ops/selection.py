@@ -1,0 +1,142 @@
+"""Operators whose results have a size that depends on the data."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from onnxjit import ir
+from onnxjit.errors import InvalidArgument
+from onnxjit.ir import Dim, Tensor, dims, dtypes
+from onnxjit.ops.registry import operator
+
+
+def _flat(x: Tensor) -> Tensor:
+    return ir.reshape(x, [x.size])
+
+
+def _true_positions(mask: Tensor) -> Tensor:
+    """The row-major offsets of the true elements."""
+    mask = _flat(mask)
+    ones = ir.cast(mask, dtypes.I64)
+    count = ir.bind(ir.reduce("add", ones, [0]), 0)
+    slots = ir.where(mask, ir.scan("add", ones, 0), 0)  # slot 0 takes all that is dropped
+    return ir.narrow(ir.scatter(ir.full([count + 1], 0, dtypes.I64), [slots], ir.iota(mask.size)), 0, 1, count)
+
+
+def _unravel(offsets: Tensor, shape: Sequence[Dim]) -> Tensor:
+    """The coordinates [rank, count] of row-major `offsets`."""
+    strides = ir.constant([dims.product(shape[axis + 1 :]) for axis in range(len(shape))], dtypes.I64)
+    return ir.apply("rem", offsets // strides[:, None], ir.constant(list(shape), dtypes.I64)[:, None])
+
+
+@operator("NonZero", widen=False)
+def non_zero(x: Tensor) -> Tensor:
+    """The coordinates [rank, count] of the elements that are not zero, in row-major order."""
+    return _unravel(_true_positions(ir.cast(x, dtypes.BOOL)), x.shape)
+
+
+@operator("Compress", widen=False)
+def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
+    """The slices along `axis`, or else the elements, for which `condition` holds."""
+    if condition.dtype != dtypes.BOOL:
+        raise InvalidArgument(f"the condition must be bool, got {condition}")
+    x, axis = (_flat(x), 0) if axis is None else (x, ir.axis_of(axis, x.rank))
+    return ir.take(x, _true_positions(_flat(condition)[: x.shape[axis]]), axis)
+
+
+def _lexical_order(rows: Tensor) -> Tensor:
+    """The stable order of a matrix's rows, by one sort for each column from the last to the first."""
+    count, width = rows.shape
+    if width == 1:
+        return ir.argsort(rows[:, 0], 0, count)
+
+    def refine(step: Tensor, state: Sequence[Tensor]) -> tuple[Tensor, list[Tensor], list[Tensor]]:
+        keys = ir.gather(rows, [state[0], width - 1 - step])
+        return ir.constant(True), [ir.take(state[0], ir.argsort(keys, 0, count), 0)], []
+
+    return ir.loop(width, None, [ir.iota(count)], refine)[0]
+
+
+def _inverse(order: Tensor) -> Tensor:
+    return ir.scatter(order, [order], ir.iota(order.size))
+
+
+@operator("Unique", widen=False)
+def unique(x: Tensor, *, axis: int | None = None, sorted: int = 1) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The distinct elements or slices, where each first occurs, which of them each of x's is, and their counts."""
+    x, axis = (_flat(x), 0) if axis is None else (x, ir.axis_of(axis, x.rank))
+    slices = ir.move_axis(ir.cast(x, dtypes.U8) if x.dtype == dtypes.BOOL else ir.widen(x), axis, 0)
+    rows = ir.reshape(slices, [slices.shape[0], dims.product(slices.shape[1:])])
+    order, at = _lexical_order(rows), ir.iota(rows.shape[0])
+    row, previous = ir.take(rows, order, 0), ir.take(rows, ir.take(order, ir.maximum(at - 1, 0), 0), 0)
+    differs = ~ir.equal(row, previous) & (ir.equal(row, row) | ir.equal(previous, previous))  # NaNs count as one
+    is_new = ir.equal(at, 0) | ir.reduce("max", differs, [1], keepdims=False)
+    firsts = ir.take(order, _true_positions(is_new), 0)
+    groups = ir.take(ir.scan("add", ir.cast(is_new, dtypes.I64), 0) - 1, _inverse(order), 0)
+    if not sorted:
+        by_arrival = ir.argsort(firsts, 0, firsts.size)
+        firsts, groups = ir.take(firsts, by_arrival, 0), ir.take(_inverse(by_arrival), groups, 0)
+    counts = ir.scatter(ir.full(firsts.shape, 0, dtypes.I64), [groups], ir.full(groups.shape, 1, dtypes.I64), "add")
+    return ir.take(x, firsts, axis), firsts, groups, counts
+
+
+def _edges(boxes: Tensor, centred: bool) -> list[Tensor]:
+    """The two low edges of each box, then the two high ones."""
+    a, b, c, d = (boxes[..., at] for at in range(4))
+    if centred:
+        return [a - c / 2, b - d / 2, a + c / 2, b + d / 2]
+    return [ir.minimum(a, c), ir.minimum(b, d), ir.maximum(a, c), ir.maximum(b, d)]
+
+
+def _overlaps(a: Sequence[Tensor], b: Sequence[Tensor], threshold: Tensor | float) -> Tensor:
+    """Whether the intersection over union of two boxes exceeds `threshold`."""
+    height, width = (ir.minimum(a[2 + axis], b[2 + axis]) - ir.maximum(a[axis], b[axis]) for axis in range(2))
+    first, second = ((box[2] - box[0]) * (box[3] - box[1]) for box in (a, b))
+    shared = height * width
+    return (height > 0) & (width > 0) & (shared / (first + second - shared) > threshold)
+
+
+def _candidates(scores: Tensor, threshold: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Each class's boxes from the best down, as far as any class passes `threshold`, and which of them do."""
+    if threshold is None:
+        return ir.argsort(scores, 2, scores.shape[2], descending=True), ir.full(scores.shape, True, dtypes.BOOL)
+    passes = scores > ir.reshape(threshold, ())
+    counts = ir.reduce("add", ir.cast(passes, dtypes.I64), [2])
+    most = ir.bind(ir.reduce("max", counts, [0, 1]), 0)
+    return ir.argsort(ir.where(passes, scores, -np.inf), 2, most, descending=True), ir.iota(most) < counts
+
+
+@operator("NonMaxSuppression")
+def non_max_suppression(
+    boxes: Tensor,
+    scores: Tensor,
+    max_output_boxes_per_class: Tensor | None = None,
+    iou_threshold: Tensor | None = None,
+    score_threshold: Tensor | None = None,
+    *,
+    center_point_box: int = 0,
+) -> Tensor:
+    """Rows of (batch, class, box) for the best boxes of each class that overlap no better one too much."""
+    ir.require(scores.rank == 3, "scores must be [batch, classes, boxes], got rank {}", scores.rank)
+    ir.require(center_point_box in (0, 1), "center_point_box must be 0 or 1, got {}", center_point_box)
+    boxes = ir.conform(boxes, [scores.shape[0], scores.shape[2], 4], "boxes")
+    threshold = ir.constant(0, boxes.dtype) if iou_threshold is None else ir.reshape(iou_threshold, ())
+    if (value := ir.known_value(threshold)) is not None and not 0 <= value <= 1:
+        raise InvalidArgument(f"iou_threshold must lie between 0 and 1, got {value}")
+    order, passing = _candidates(scores, score_threshold)
+    batch, label, rank = ir.coordinates(order.shape)
+    edges = [ir.gather(edge, [batch, order]) for edge in _edges(boxes, bool(center_point_box))]
+    none = order.shape[2]
+
+    def pick(_: Tensor, state: Sequence[Tensor]) -> tuple[Tensor, list[Tensor], list[Tensor]]:
+        """Every class takes its best remaining box, and drops those that overlap it."""
+        best = ir.reduce("min", ir.where(state[0], rank, none), [2])
+        box = [ir.gather(edge, [batch, label, ir.minimum(best, none - 1)]) for edge in edges]
+        remaining = state[0] & (rank > best) & ~_overlaps(edges, box, threshold)
+        return ir.reduce("max", remaining, [0, 1, 2]), [remaining], [best[..., 0]]
+
+    limit = 0 if max_output_boxes_per_class is None else max_output_boxes_per_class
+    picks = ir.move_axis(ir.loop(limit, ir.reduce("max", passing, [0, 1, 2]), [passing], pick)[1], 0, 2)
+    kept = _unravel(_true_positions(picks < none), picks.shape)
+    chosen = ir.gather(order, [kept[0], kept[1], ir.gather(picks, [kept[0], kept[1], kept[2]])])
+    return ir.concat([column[:, None] for column in (kept[0], kept[1], chosen)], 1)
