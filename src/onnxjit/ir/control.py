@@ -6,7 +6,7 @@ values is a `result` node, and each size that only the run can tell is a symbol 
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir import dims, dtypes, elementwise, evaluate, movement
@@ -94,19 +94,28 @@ def _flag(tensor: Tensor) -> Tensor:
     return movement.reshape(tensor, ())
 
 
-def _branch(function: Branch) -> Graph | InvalidArgument:
+class _Misfit(NamedTuple):
+    """A branch whose shapes do not fit, and the assumptions under which they do not."""
+
+    error: InvalidArgument
+    assumptions: list[Guard]
+
+
+def _branch(function: Branch) -> Graph | _Misfit:
     with current_trace().nested() as trace:
         try:
             return trace.graph((), function())
         except InvalidArgument as error:
-            return error
+            outer = [guard for guard in trace.guards.values() if dims.symbols(guard.condition).isdisjoint(trace.binds)]
+            return _Misfit(error, [guard for guard in outer if guard.is_assumption])
 
 
-def _failing_like(graph: Graph, error: InvalidArgument) -> Graph:
+def _failing_like(graph: Graph, misfit: _Misfit) -> Graph:
     """A branch whose shapes do not fit is an error only when it is taken."""
     local = dict.fromkeys(graph.binds, 0)
     outputs = [movement.full([dims.substitute(n, local) for n in x.shape], 0, x.dtype) for x in graph.outputs]
-    return replace(graph, outputs=outputs, guards=[Guard(0, evaluate.escape(str(error)))], binds={})
+    guards = [*misfit.assumptions, Guard(0, evaluate.escape(str(misfit.error)))]
+    return replace(graph, outputs=outputs, guards=guards, binds={})
 
 
 def cond(condition: Tensor, then: Branch, otherwise: Branch) -> list[Tensor]:
@@ -116,13 +125,16 @@ def cond(condition: Tensor, then: Branch, otherwise: Branch) -> list[Tensor]:
         return list(then() if value else otherwise())
     first_serial = next_serial()
     a, b = _branch(then), _branch(otherwise)
-    if isinstance(a, InvalidArgument):
-        if isinstance(b, InvalidArgument):
-            raise a
+    if isinstance(a, _Misfit):
+        if isinstance(b, _Misfit):
+            current_trace().guards.update({guard.condition: guard for guard in a.assumptions + b.assumptions})
+            raise a.error
         a = _failing_like(b, a)
-    elif isinstance(b, InvalidArgument):
+    elif isinstance(b, _Misfit):
         b = _failing_like(a, b)
-    if [(x.rank, x.dtype) for x in a.outputs] != [(x.rank, x.dtype) for x in b.outputs]:
+    if [x.dtype for x in a.outputs] != [x.dtype for x in b.outputs]:
+        raise InvalidArgument(f"the branches must agree in their outputs' types, got {a.outputs} and {b.outputs}")
+    if [x.rank for x in a.outputs] != [x.rank for x in b.outputs]:
         return list(then() if static_value(condition) else otherwise())
     results = [
         ([m if m == n else None for m, n in zip(x.shape, y.shape, strict=True)], x.dtype)
@@ -134,8 +146,8 @@ def cond(condition: Tensor, then: Branch, otherwise: Branch) -> list[Tensor]:
 def loop(count: Tensor | Dim | None, going: Tensor | None, initial: Sequence[Tensor], body: Body) -> list[Tensor]:
     """Run `going, states, scans = body(iteration, states)` while `going`, at most `count` times.
 
-    Returns the final states, then each scan stacked on a new first axis. A state's sizes may change, but not
-    its rank. `body` is traced again for each axis found to change.
+    Returns the final states, then each scan stacked on a new first axis. `body` is traced again for each axis
+    of a state that is found to change, and iterations that change a rank are unrolled.
     """
     limit = count if isinstance(count, Tensor) else constant(2**63 - 1 if count is None else count)
     limit = elementwise.cast(movement.reshape(limit, ()), dtypes.I64)
@@ -148,8 +160,12 @@ def loop(count: Tensor | Dim | None, going: Tensor | None, initial: Sequence[Ten
             states = [placeholder(None, shape, state.dtype) for shape, state in zip(shapes, initial, strict=True)]
             again, updated, scans = body(trace.iteration, states)
             graph = trace.graph([trace.iteration, *states], [_flag(again), *updated, *scans])
-        if [(x.rank, x.dtype) for x in updated] != [(x.rank, x.dtype) for x in states]:
-            raise InvalidArgument(f"a loop's values must keep their types and ranks: {states} became {list(updated)}")
+        if [x.dtype for x in updated] != [x.dtype for x in states]:
+            raise InvalidArgument(f"a loop's values must keep their types: {states} became {list(updated)}")
+        if [x.rank for x in updated] != [x.rank for x in states]:
+            if not static_value(going & (limit > 0)):
+                return [*initial, *(movement.full([0] * (1 + x.rank), 0, x.dtype) for x in scans)]
+            return _peeled(count, initial, body)
         for shape, state in zip(shapes, updated, strict=True):
             for axis, size in enumerate(state.shape):
                 if size != shape[axis] and shape[axis] not in changing:
@@ -159,5 +175,13 @@ def loop(count: Tensor | Dim | None, going: Tensor | None, initial: Sequence[Ten
             break
     endless = known_value(going) and known_value(graph.outputs[0])
     trips = dims.maximum(count, 0) if endless and isinstance(count, int | dims.Expr) else None
-    results = [(x.shape, x.dtype) for x in states] + [((trips, *x.shape), x.dtype) for x in scans]  # type: ignore[misc]
+    results = [(x.shape, x.dtype) for x in states] + [((trips, *x.shape), x.dtype) for x in scans]
     return _control("loop", [limit, going, *initial], [graph], first_serial, changing, results, carried=len(initial))
+
+
+def _peeled(count: Tensor | Dim | None, initial: Sequence[Tensor], body: Body) -> list[Tensor]:
+    """A loop that is known to run, as its first iteration and a loop for the others."""
+    again, states, firsts = body(constant(0, dtypes.I64), initial)
+    rest = loop(None if count is None else count - 1, again, states, lambda i, states: body(i + 1, states))
+    stacks = [movement.concat([x[None], later], 0) for x, later in zip(firsts, rest[len(states) :], strict=True)]
+    return [*rest[: len(states)], *stacks]
