@@ -1,18 +1,28 @@
-"""Reading ONNX files and the values inside them."""
+"""Reading ONNX files and what they declare."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
-from onnxjit.errors import InvalidGraph, InvalidProtobuf
+from onnxjit.errors import InvalidProtobuf, Unsupported
+from onnxjit.frontend import structure, tensors
+
+_NO_VERSION = 2**63 - 1  # what onnxruntime reports for a model that has none
+_ANONYMOUS = ("?", "*", "-1", "None")  # exporters give these names to sizes that need not be equal
 
 
 def parse(data: bytes) -> onnx.ModelProto:
+    """The model in `data`, without its external data. Its IR version is not held against it."""
+    if data[4:8] == b"ORTM":
+        raise Unsupported("this is onnxruntime's own .ort format; open the .onnx file that it was made from")
+    if data[:23] == b"version https://git-lfs":
+        raise InvalidProtobuf("not an ONNX model but a Git LFS pointer; fetch the real file with `git lfs pull`")
+    model = onnx.ModelProto()
     try:
-        model = onnx.load_model_from_string(data)
+        model.ParseFromString(data)
     except DecodeError as error:
         raise InvalidProtobuf(f"not an ONNX model, or a damaged one: {error}") from None
     if not model.HasField("graph") or not model.opset_import:
@@ -20,34 +30,93 @@ def parse(data: bytes) -> onnx.ModelProto:
     return model
 
 
-def to_array(tensor: onnx.TensorProto, folder: Path | None) -> np.ndarray:
-    """`folder` is where external data lives."""
-    try:
-        return onnx.numpy_helper.to_array(tensor, str(folder or ""))
-    except (ValueError, TypeError, KeyError, onnx.checker.ValidationError) as error:
-        raise InvalidGraph(f"cannot read the tensor {tensor.name!r}: {error}") from None
+def _stored(nodes: Iterable[onnx.NodeProto], reads: set[str]) -> Iterator[structure.Weight]:
+    """The tensors in attributes and subgraphs. Adds the names that the nodes read to `reads`."""
+    for node in nodes:
+        reads.update(node.input)
+        yield from _stored_in_attributes(node.attribute, reads)
+
+
+def _stored_in_attributes(attributes: Iterable[onnx.AttributeProto], reads: set[str]) -> Iterator[structure.Weight]:
+    for attribute in attributes:
+        if attribute.type == attribute.GRAPH:
+            yield from _stored_in_graph(attribute.g, reads)
+        elif attribute.type in (attribute.TENSOR, attribute.SPARSE_TENSOR):
+            yield from (attribute.t, attribute.sparse_tensor)
+        elif attribute.type in (attribute.TENSORS, attribute.SPARSE_TENSORS):
+            yield from (*attribute.tensors, *attribute.sparse_tensors)
+
+
+def _stored_in_graph(graph: onnx.GraphProto, reads: set[str]) -> Iterator[structure.Weight]:
+    yield from _stored(graph.node, reads)
+    reads.update(output.name for output in graph.output)
+    yield from (weight for name, weight in structure.weights_of(graph).items() if name in reads)
+
+
+def external_files(model: onnx.ModelProto, folder: Path | None) -> list[Path]:
+    """The files that hold the tensors which the model uses, each once and in a fixed order."""
+    weights = list(_stored_in_graph(model.graph, set()))
+    for function in model.functions:
+        weights += [*_stored(function.node, set()), *_stored_in_attributes(function.attribute_proto, set())]
+    parts = (part for w in weights for part in ([w] if isinstance(w, onnx.TensorProto) else [w.values, w.indices]))
+    return list(dict.fromkeys(tensors.external_path(part, folder) for part in parts if tensors.is_external(part)))
+
+
+def _text(value: str | bytes) -> str:
+    """protobuf gives bytes for a string that is not UTF-8."""
+    return value if isinstance(value, str) else value.decode(errors="replace")
+
+
+def type_string(kind: onnx.TypeProto) -> str:
+    """A type as ONNX's schemas spell it, such as seq(tensor(float))."""
+    match kind.WhichOneof("value"):
+        case "tensor_type" | None:
+            return f"tensor({tensors.type_name(kind.tensor_type.elem_type)})"
+        case "sparse_tensor_type":
+            return f"sparse_tensor({tensors.type_name(kind.sparse_tensor_type.elem_type)})"
+        case "sequence_type":
+            return f"seq({type_string(kind.sequence_type.elem_type)})"
+        case "optional_type":
+            return f"optional({type_string(kind.optional_type.elem_type)})"
+        case "map_type":
+            return f"map({tensors.type_name(kind.map_type.key_type)},{type_string(kind.map_type.value_type)})"
+    return "opaque"
 
 
 def describe(value: onnx.ValueInfoProto) -> dict[str, Any]:
-    """An input's or output's declaration. A size is an int, a name or None; an unknown rank has no shape."""
+    """An input's or output's declaration. A size is an int, a name or None; an unknown rank has no shape.
+
+    "shape" is as onnxruntime shows it. "sizes" is the same without names such as "?", which tie nothing together.
+    """
     tensor = value.type.tensor_type
     shape = [
-        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else _text(dim.dim_param) or None
         for dim in tensor.shape.dim
     ]
+    has_rank = tensor.HasField("shape")
     return {
-        "name": value.name,
-        "type": f"tensor({onnx.TensorProto.DataType.Name(tensor.elem_type).lower()})",
-        "dtype": onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name if tensor.elem_type else None,
-        "shape": shape if tensor.HasField("shape") else None,
+        "name": _text(value.name),
+        "type": type_string(value.type),
+        "dtype": tensors.DTYPES[tensor.elem_type].name if tensor.elem_type in tensors.DTYPES else None,
+        "shape": shape if has_rank else None,
+        "sizes": [None if size in _ANONYMOUS else size for size in shape] if has_rank else None,
     }
 
 
 def signature(model: onnx.ModelProto) -> dict[str, Any]:
     """All that a session tells about its model, as JSON values."""
-    weights = {tensor.name for tensor in model.graph.initializer}
+    weights = structure.weights_of(model.graph)
     return {
         "inputs": [describe(value) for value in model.graph.input if value.name not in weights],
         "overridable": [describe(v) for v in model.graph.input if v.name in weights and model.ir_version >= 4],
         "outputs": [describe(value) for value in model.graph.output],
+        "metadata": {
+            "producer_name": _text(model.producer_name),
+            "graph_name": _text(model.graph.name),
+            "graph_description": _text(model.graph.doc_string),
+            "domain": _text(model.domain),
+            "description": _text(model.doc_string),
+            "version": model.model_version if model.HasField("model_version") else _NO_VERSION,
+            "custom_metadata_map": {_text(entry.key): _text(entry.value) for entry in model.metadata_props},
+        },
     }

@@ -1,78 +1,166 @@
 """Tracing a model's nodes through the operator functions."""
 
-import inspect
-from collections import ChainMap
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import onnx
 
 from onnxjit import ir
-from onnxjit.errors import InvalidArgument, InvalidGraph, Unsupported
-from onnxjit.frontend import reader
+from onnxjit.errors import InvalidGraph, Unsupported
+from onnxjit.frontend import operators, schemas, structure, tensors
+from onnxjit.frontend.structure import Attribute, Body, Function, Node
 from onnxjit.ir import Tensor
 from onnxjit.ir.graph import current_trace
-from onnxjit.ops import registry
+
+Values = Sequence[Tensor | None]  # None is an optional input or output that is left out
 
 
-def _domain(name: str) -> str:
-    return "" if name == "ai.onnx" else name
+@dataclass(eq=False)
+class Scope:
+    """One tracing of a graph or a function."""
+
+    opsets: operators.Opsets
+    values: dict[str, Tensor | None] = field(default_factory=dict)
+    weights: Mapping[str, structure.Weight] = field(default_factory=dict)
+    outer: Scope | None = None
+    arguments: Arguments = field(default_factory=dict)  # of the enclosing function, for attributes that refer to them
+    place: str = ""  # which of the model's functions this is in
+    standing_for: str = ""  # in a schema's body, the model's node: users never saw the nodes inside
+
+
+# Attributes, each with the scope in which a graph among them looks names up.
+Arguments = Mapping[str, tuple[Attribute, Scope]]
+
+
+class Subgraph:
+    """A graph attribute, as the function from inputs to outputs that operators receive."""
+
+    def __init__(self, translator: Translator, attribute: Attribute, scope: Scope) -> None:
+        assert attribute.body
+        self._translator, self._body, self._scope = translator, attribute.body, scope
+        self.declared_ranks = [len(value.type.tensor_type.shape.dim) for value in attribute.proto.g.input]
+
+    def __call__(self, *inputs: Tensor) -> list[Tensor]:
+        names = self._body.inputs
+        if len(inputs) != len(names):  # old files list initializers among the inputs
+            names = [name for name in names if name not in self._body.weights]
+        if len(inputs) != len(names):
+            raise schemas.InvalidNode(f"its graph must have {len(inputs)} inputs, got {len(names)}")
+        values: dict[str, Tensor | None] = dict(zip(names, inputs, strict=True))
+        scope = replace(self._scope, values=values, weights=self._body.weights, outer=self._scope)
+        return self._translator.graph(self._body, scope)
 
 
 class Translator:
+    """Turns a model into primitives, as often as its variants need. `folder` is where external data lives."""
+
     def __init__(self, model: onnx.ModelProto, folder: Path | None) -> None:
         self.model, self.folder = model, folder
-        self.opsets = {_domain(entry.domain): entry.version for entry in model.opset_import}
+        self._operators, self._store = operators.Operators(model), tensors.Store(folder)
+        self._body = structure.graph_body(model.graph)
+        self._checked = False
 
     def check_supported(self) -> None:
-        missing = {node.op_type for node in self.model.graph.node if self._function(node) is None}
-        if missing:
-            raise Unsupported(f"unsupported operators: {', '.join(sorted(missing))}")
+        """Refuse a model that no feed could make run."""
+        if not self._checked:
+            self._operators.check(self.model.graph, self._body)
+            self._checked = True
 
     def outputs(self, inputs: Mapping[str, Tensor]) -> list[Tensor]:
         """Trace the model in the current trace. `inputs` may override initializers."""
-        return self._graph(self.model.graph, inputs, {})
+        self.check_supported()
+        return self.graph(self._body, Scope(self._operators.opsets, dict(inputs), self._body.weights))
 
-    def _function(self, node: onnx.NodeProto) -> Callable[..., Any] | None:
-        return registry.find(_domain(node.domain), node.op_type, self.opsets.get(_domain(node.domain), 1))
-
-    def _graph(
-        self, graph: onnx.GraphProto, inputs: Mapping[str, Tensor], outer: MutableMapping[str, Tensor]
-    ) -> list[Tensor]:
-        weights = {w.name: ir.constant(reader.to_array(w, self.folder)) for w in graph.initializer}
-        scope = ChainMap({**weights, **inputs}, outer)
-        for node in graph.node:
+    def graph(self, body: Body, scope: Scope) -> list[Tensor]:
+        for node in body.nodes:
             self._node(node, scope)
-        return [self._lookup(output.name, scope) for output in graph.output]
+        outputs = []
+        for name in body.outputs:
+            if (value := self._lookup(name, scope)) is None:
+                raise InvalidGraph(f"the output {name!r} is an optional input that was left out")
+            outputs.append(value)
+        return outputs
 
-    def _lookup(self, name: str, scope: Mapping[str, Tensor]) -> Tensor:
-        if name not in scope:
-            raise InvalidGraph(f"nothing produces {name!r}")
-        return scope[name]
+    def _lookup(self, name: str, scope: Scope) -> Tensor | None:
+        while name not in scope.values:
+            if name in scope.weights:
+                scope.values[name] = ir.constant(self._store.array(scope.weights[name]))
+            elif scope.outer:
+                scope = scope.outer
+            else:
+                raise InvalidGraph(f"nothing produces {name!r}")
+        return scope.values[name]
 
-    def _attribute(self, attribute: onnx.AttributeProto, scope: MutableMapping[str, Tensor]) -> Any:
-        value = onnx.helper.get_attribute_value(attribute)
-        if isinstance(value, onnx.GraphProto):
-            names = [entry.name for entry in value.input]
-            return lambda *inputs: self._graph(value, dict(zip(names, inputs, strict=False)), scope)
-        if isinstance(value, onnx.TensorProto):
-            return reader.to_array(value, self.folder)
-        if attribute.type == onnx.AttributeProto.STRINGS:
-            return [item.decode() for item in value]
-        return value.decode() if isinstance(value, bytes) else value
+    def _node(self, node: Node, scope: Scope) -> None:
+        origin = scope.standing_for or node.label + scope.place
+        with current_trace().at(origin), operators.Located(origin):
+            inputs = operators.given([self._lookup(name, scope) if name else None for name in node.inputs])
+            results = self._apply(node, inputs, scope, origin)
+            for position, name in enumerate(node.outputs):
+                if name and position >= len(results):
+                    raise schemas.InvalidNode(f"it gives {len(results)} outputs, but {len(node.outputs)} are named")
+                if name:
+                    scope.values[name] = results[position]
 
-    def _node(self, node: onnx.NodeProto, scope: MutableMapping[str, Tensor]) -> None:
-        origin = f"{node.op_type} node {node.name or next(iter(node.output), '')!r}"
-        function = self._function(node)
-        assert function is not None
-        inputs: Sequence[Tensor | None] = [self._lookup(name, scope) if name else None for name in node.input]
-        attributes = {attribute.name: self._attribute(attribute, scope) for attribute in node.attribute}
-        if "output_count" in inspect.signature(function).parameters:
-            attributes["output_count"] = len(node.output)
-        with current_trace().at(origin):
-            try:
-                results = function(*inputs, **attributes)
-            except (InvalidArgument, Unsupported) as error:
-                raise type(error)(f"{origin}: {error}") from None
-        scope.update(zip(node.output, [results] if isinstance(results, Tensor) else results, strict=False))
+    def _apply(self, node: Node, inputs: Values, scope: Scope, origin: str) -> Values:
+        served = self._operators.find(node, scope.opsets)
+        if served is None:
+            raise Unsupported(f"its definition needs the unsupported operator {operators.operator_name(node)}")
+        arguments = _arguments(node, scope)
+        protos = {name: attribute.proto for name, (attribute, _) in arguments.items()}
+        accepted = served.check(node, inputs, protos)
+        if served.schema and not scope.standing_for:
+            served.schema.check_types(inputs)
+        if served.native:
+            parameters = schemas.parameters(served.native)
+            attributes = {name: self._value(*arguments[name]) for name in accepted}
+            if parameters.counts_outputs:
+                attributes["output_count"] = len(node.outputs)
+            results = served.native(*inputs, *[None] * (parameters.least - len(inputs)), **attributes)
+            return [results] if isinstance(results, Tensor) else results
+        if served.local:
+            inner = Scope(served.local.opsets, place=f" in the function {node.op_type!r}")
+            return self._call(served.local, node, inputs, arguments, inner)
+        assert served.schema
+        function = served.schema.body(node, inputs, protos)
+        defaults = {name: (Attribute(proto, None), scope) for name, proto in served.schema.defaults.items()}
+        inner = Scope(function.opsets, outer=scope, standing_for=origin)  # a body may inline the node's own graphs
+        return self._call(function, node, inputs, {**defaults, **arguments}, inner)
+
+    def _call(self, function: Function, node: Node, inputs: Values, arguments: Arguments, scope: Scope) -> Values:
+        body = function.body
+        scope.values = dict.fromkeys(body.inputs) | dict(zip(body.inputs, inputs, strict=False))
+        scope.arguments = {**{name: (default, scope) for name, default in function.defaults.items()}, **arguments}
+        for inner in body.nodes:
+            self._node(inner, scope)
+        # A schema's body computes only the outputs that the node asks for.
+        return [
+            self._lookup(name, scope) if wanted else None
+            for name, wanted in zip(body.outputs, node.outputs, strict=False)
+        ]
+
+    def _value(self, attribute: Attribute, scope: Scope) -> Any:
+        if attribute.body:
+            return Subgraph(self, attribute, scope)
+        value = onnx.helper.get_attribute_value(attribute.proto)
+        return [self._decoded(item) for item in value] if isinstance(value, list) else self._decoded(value)
+
+    def _decoded(self, value: Any) -> Any:
+        if isinstance(value, bytes):
+            return value.decode(errors="replace")
+        return self._store.array(value) if isinstance(value, structure.Weight) else value
+
+
+def _arguments(node: Node, scope: Scope) -> Arguments:
+    """The node's attributes. One that refers to an argument which the caller left out is left out too."""
+    arguments = {}
+    for name, attribute in node.attributes.items():
+        if not (reference := attribute.proto.ref_attr_name):
+            arguments[name] = attribute, scope
+        elif reference in scope.arguments:
+            arguments[name] = scope.arguments[reference]
+    return arguments

@@ -1,0 +1,136 @@
+"""Finding what serves each node of a model, and telling what nothing does."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import onnx
+
+from onnxjit.errors import Error, InvalidArgument, InvalidGraph, Unsupported
+from onnxjit.frontend import reader, schemas, structure, tensors
+from onnxjit.frontend.structure import Body, Function, FunctionKey, Node
+from onnxjit.ops import registry
+
+Item = TypeVar("Item")
+Opsets = Mapping[str, int]
+
+
+class Located:
+    """Names a node in the errors raised inside, unless a node further in has been named."""
+
+    def __init__(self, origin: str) -> None:
+        self.origin = origin
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, Error):
+            if "origin" not in vars(error):
+                vars(error)["origin"], error.args = self.origin, (f"{self.origin}: {error}",)
+        elif isinstance(error, ArithmeticError | IndexError | ValueError):
+            # Arguments so odd that the operator tripped over them before it could check them.
+            with self:
+                raise InvalidArgument(f"cannot use its inputs and attributes ({error})") from error
+
+
+def given(inputs: Sequence[Item | None]) -> list[Item | None]:
+    """`inputs` without the absent ones at the end."""
+    result = list(inputs)
+    while result and result[-1] is None:
+        result.pop()
+    return result
+
+
+class Served(NamedTuple):
+    """How a node is computed: by our function, by one of the model's, or else by its schema's body."""
+
+    schema: schemas.Schema | None
+    native: Callable[..., Any] | None = None
+    local: Function | None = None
+
+    def check(self, node: Node, inputs: Sequence[object], attributes: schemas.Attributes) -> list[str]:
+        """Check all but the inputs' types, and return the attributes that count."""
+        if self.local:
+            schemas.check_count("input", len(inputs), 0, len(self.local.body.inputs))
+            schemas.check_count("output", len(node.outputs), 0, len(self.local.body.outputs))
+        if self.schema:
+            # An absent input may still count: Loop has two, both optional.
+            self.schema.check([*inputs, *[None] * (len(node.inputs) - len(inputs))], attributes, len(node.outputs))
+        if self.native:
+            return schemas.parameters(self.native).accepted(inputs, attributes, self.schema)
+        return list(attributes)
+
+
+class Operators:
+    """The operators that one model can call."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self.opsets = {"": onnx.defs.onnx_opset_version()} | structure.opsets_of(model)
+        self._functions = {
+            (structure.domain_of(proto.domain), proto.name, proto.overload): Function.of(proto, self.opsets)
+            for proto in model.functions
+        }
+        self._served: dict[tuple[FunctionKey, int], Served | None] = {}
+
+    def find(self, node: Node, opsets: Opsets) -> Served | None:
+        key = node.key, opsets.get(node.domain, self.opsets.get(node.domain, 1))
+        if key not in self._served:
+            self._served[key] = self._choose(node, key[1])
+        return self._served[key]
+
+    def _choose(self, node: Node, opset: int) -> Served | None:
+        schema, native = schemas.find(node.domain, node.op_type, opset), registry.find(node.domain, node.op_type, opset)
+        if native and not node.overload:
+            return Served(schema, native)
+        if node.key in self._functions:
+            return Served(None, local=self._functions[node.key])
+        if not schema or not schema.has_body or node.overload:
+            return None
+        fixed = schema.fixed_body
+        if fixed and not all(self.find(inner, fixed.opsets) for inner in fixed.body.all_nodes()):
+            return None
+        return Served(schema)
+
+    def _reached(
+        self, body: Body, opsets: Opsets, calling: tuple[FunctionKey, ...], seen: set[FunctionKey]
+    ) -> Iterator[tuple[Node, Opsets]]:
+        """Every node in `body`, its subgraphs and the model's functions that they call."""
+        for name, reader_label in body.free.items():
+            raise InvalidGraph(f"nothing produces {name!r}, which {reader_label} needs")
+        for node in body.all_nodes():
+            yield node, opsets
+            if node.key in calling:
+                chain = " -> ".join(key[1] for key in (*calling[calling.index(node.key) :], node.key))
+                raise InvalidGraph(f"{node.label}: functions must not be recursive, got {chain}")
+            served = self.find(node, opsets)
+            if served and served.local and node.key not in seen:
+                seen.add(node.key)
+                defaults = [attribute.body for attribute in served.local.defaults.values() if attribute.body]
+                for inner in (served.local.body, *defaults):
+                    yield from self._reached(inner, served.local.opsets, (*calling, node.key), seen)
+
+    def check(self, graph: onnx.GraphProto, body: Body) -> None:
+        """Refuse a model that uses anything unsupported, naming all of it, or whose nodes are malformed."""
+        nodes = [(node, self.find(node, opsets)) for node, opsets in self._reached(body, self.opsets, (), set())]
+        operators = sorted({operator_name(node) for node, served in nodes if served is None})
+        lists = {"operators": operators, "inputs": _not_numeric(graph.input), "outputs": _not_numeric(graph.output)}
+        if any(lists.values()):
+            raise Unsupported("; ".join(f"unsupported {kind}: {', '.join(x)}" for kind, x in lists.items() if x))
+        for value in graph.input:
+            if not value.type.tensor_type.elem_type and value.name not in body.weights:
+                raise InvalidGraph(f"the input {value.name!r} has no element type")
+        for node, served in nodes:
+            assert served
+            with Located(node.label):
+                inputs = given([name or None for name in node.inputs])
+                served.check(node, inputs, {name: attribute.proto for name, attribute in node.attributes.items()})
+
+
+def operator_name(node: Node) -> str:
+    return f"{node.op_type}{f':{node.overload}' if node.overload else ''} ({node.domain or 'ai.onnx'})"
+
+
+def _not_numeric(values: Sequence[onnx.ValueInfoProto]) -> list[str]:
+    numeric = {f"tensor({tensors.type_name(number)})" for number in (onnx.TensorProto.UNDEFINED, *tensors.DTYPES)}
+    kinds = {value.name: reader.type_string(value.type) for value in values}
+    return [f"{name!r} of type {kind}" for name, kind in kinds.items() if kind not in numeric]
