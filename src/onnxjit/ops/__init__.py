@@ -12,6 +12,7 @@ from onnxjit.ops import (
     linear,
     logic,
     normalization,
+    packed,
     padding,
     pooling,
     quantization,

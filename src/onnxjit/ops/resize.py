@@ -47,7 +47,7 @@ class _Axis:
             return at / scale
         centres = (at + 0.5) / scale
         if self.transform == "tf_half_pixel_for_nn":
-            return centres
+            return ir.where(ir.equal(scale, 1), at, centres)
         if self.transform == "half_pixel_symmetric":
             return (1 - self.size / (scale * self.extent)) * self.extent / 2 + centres - 0.5
         return ir.where(is_single, 0, centres - 0.5) if self.transform == "pytorch_half_pixel" else centres - 0.5

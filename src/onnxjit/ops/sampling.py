@@ -93,7 +93,8 @@ def affine_grid(theta: Tensor, size: Tensor, *, align_corners: int = 0) -> Tenso
     terms = [maps[..., rank]]
     for axis, extent in enumerate(shape[2:]):
         at = ir.cast(ir.iota(extent), theta.dtype)
-        unit = (2 * at + (1 - extent)) / (dims.maximum(extent - 1, 1) if align_corners else extent)
+        steps = dims.maximum(extent - 1, 1)
+        unit = 1 - 2 * (extent - 1 - at) / steps if align_corners else (2 * at + 1) / extent - 1
         terms.append(maps[..., rank - 1 - axis] * ir.along(unit, 1 + axis, rank + 2))
     return total(terms)
 

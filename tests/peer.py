@@ -1,0 +1,20 @@
+"""Comparing a model's results with onnxruntime's."""
+
+import os
+
+import numpy as np
+from models import evaluated
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when onnxruntime is imported
+
+import onnxruntime
+
+
+def assert_like_onnxruntime(proto, feed, tolerance=1e-5):
+    """Check the model with static and with dynamic sizes."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    expected = onnxruntime.InferenceSession(proto.SerializeToString(), options).run(None, feed)
+    for dynamic in (False, True):
+        for got, wanted in zip(evaluated(proto, feed, dynamic), expected, strict=True):
+            np.testing.assert_allclose(got, wanted, rtol=tolerance, atol=tolerance, strict=True)
