@@ -175,7 +175,18 @@ def loop(count: Tensor | Dim | None, going: Tensor | None, initial: Sequence[Ten
             break
     endless = known_value(going) and known_value(graph.outputs[0])
     trips = dims.maximum(count, 0) if endless and isinstance(count, int | dims.Expr) else None
-    results = [(x.shape, x.dtype) for x in states] + [((trips, *x.shape), x.dtype) for x in scans]
+    results: list[tuple[Sequence[Dim | None], dtypes.DType]] = [(x.shape, x.dtype) for x in states]
+    # A scan keeps the shape of the first iteration, and has it even if the loop never runs.
+    sizes = (pair for state, x in zip(states, initial, strict=True) for pair in zip(state.shape, x.shape, strict=True))
+    starting = {symbol: size for symbol, size in sizes if isinstance(symbol, Symbol) and symbol in changing}
+    message = f"{evaluate.escape(trace.origin)}: a scan output's shape changed between iterations"
+    for x in scans:
+        first = [
+            size if dims.symbols(size) & graph.binds.keys() else dims.substitute(size, starting) for size in x.shape
+        ]
+        kept = [Guard(dims.equal(a, b), message) for a, b in zip(x.shape, first, strict=True) if a != b]
+        graph.guards = [*graph.guards, *kept]
+        results.append(((trips, *first), x.dtype))
     return _control("loop", [limit, going, *initial], [graph], first_serial, changing, results, carried=len(initial))
 
 

@@ -43,7 +43,7 @@ MEANINGS |= {
     "scan": lambda node, x: primitives.COMBINERS[node.attrs["combiner"]].accumulate(x, -1, x.dtype),
     "argsort": lambda node, x: _argsort(x, node.attrs["descending"])[..., : node.shape[-1]],
     "seed": lambda node: np.random.default_rng().integers(2**62),
-    "result": lambda node, results: results[node.attrs["index"]],
+    "result": lambda node, results: results[node.attrs["index"]].reshape(node.shape),  # a scan may be empty
     "extent": lambda node, results: results[node.attrs["index"]].shape[node.attrs["axis"]],
 }
 
