@@ -1,0 +1,51 @@
+"""How tests run models, and how large grids of cases are cut down."""
+
+import itertools
+import random
+
+import pytest
+from models import evaluated
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="run the large slice of each grid of cases")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "grid(quick, full, **axes): run a seeded slice of the axes' product")
+
+
+def grid_slice(sizes, count, seed):
+    """`count` points of a grid. The first few cover every value of every axis, and a larger count only adds."""
+    rng = random.Random(seed)
+    columns = [itertools.cycle(rng.sample(range(size), size)) for size in sizes]
+    covering = [tuple(map(next, columns)) for _ in range(max(sizes))]
+    assert count >= len(covering), f"{seed} needs {len(covering)} cases to cover its values"
+    others = list(itertools.product(*map(range, sizes)))
+    rng.shuffle(others)
+    return list(dict.fromkeys(covering + others))[:count]
+
+
+def _label(value):
+    return getattr(value, "__name__", str(value)).replace(" ", "")
+
+
+def pytest_generate_tests(metafunc):
+    if marker := metafunc.definition.get_closest_marker("grid"):
+        (quick, full), axes = marker.args, marker.kwargs
+        count = full if metafunc.config.getoption("full") else quick
+        points = grid_slice([len(values) for values in axes.values()], count, metafunc.function.__name__)
+        cases = [[values[at] for values, at in zip(axes.values(), point, strict=True)] for point in points]
+        ids = ["-".join(f"{name}={_label(value)}" for name, value in zip(axes, case, strict=True)) for case in cases]
+        metafunc.parametrize(list(axes), cases, ids=ids)
+
+
+@pytest.fixture
+def run():
+    """`run(proto, feed)` gives the model's outputs. Sizes that it declares as dynamic stay symbolic."""
+
+    def run(proto, feed):
+        sizes = [dim for value in proto.graph.input for dim in value.type.tensor_type.shape.dim]
+        return evaluated(proto, feed, dynamic=not all(dim.HasField("dim_value") for dim in sizes))
+
+    return run
