@@ -1,0 +1,54 @@
+"""Checking a feed against what the model declares."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from onnxjit.errors import InvalidArgument
+from onnxjit.runtime.program import dtype_named
+
+MAX_EXTENT = 2**31 - 1
+Declaration = Mapping[str, Any]  # see frontend.reader.describe
+
+
+def _array(declared: Declaration, value: Any) -> np.ndarray:
+    name, dtype, sizes = declared["name"], dtype_named(declared["dtype"]), declared["sizes"]
+    if isinstance(value, list | tuple):
+        try:
+            value = np.array(value, dtype)
+        except (ValueError, TypeError, OverflowError) as error:
+            raise InvalidArgument(f"input {name!r} cannot be read as {dtype.name}: {error}") from None
+    if not isinstance(value, np.ndarray | np.generic):
+        raise InvalidArgument(f"input {name!r} must be a NumPy array or a list, got {type(value).__name__}")
+    if value.dtype.name != dtype.name:
+        raise InvalidArgument(f"input {name!r} must have type {dtype.name}, got {value.dtype.name}")
+    if sizes is not None:
+        expected = "[" + ", ".join("?" if size is None else str(size) for size in sizes) + "]"
+        if len(sizes) != value.ndim:
+            raise InvalidArgument(
+                f"input {name!r} must have rank {len(sizes)}, shape {expected}, got rank {value.ndim}, shape {list(value.shape)}"
+            )
+        for axis, (size, extent) in enumerate(zip(sizes, value.shape, strict=True)):
+            if isinstance(size, int) and size != extent:
+                raise InvalidArgument(
+                    f"input {name!r} must have size {size} on axis {axis}, shape {expected}, got shape {list(value.shape)}"
+                )
+    if max(value.shape, default=0) > MAX_EXTENT:
+        raise InvalidArgument(f"input {name!r} has shape {list(value.shape)}, but an axis holds at most {MAX_EXTENT}")
+    return np.require(value, dtype, "CAE")
+
+
+def checked(feed: Any, required: Sequence[Declaration], optional: Sequence[Declaration]) -> dict[str, np.ndarray]:
+    """Dense arrays for the model's inputs, in its order. The feed itself is left as it is."""
+    if not isinstance(feed, Mapping):
+        raise InvalidArgument(f"the feed must be a dict from input names to arrays, got {type(feed).__name__}")
+    names = [declared["name"] for declared in required]
+    problems = []
+    if missing := [name for name in names if name not in feed]:
+        problems.append(f"lacks {missing}")
+    if extra := [name for name in feed if all(name != declared["name"] for declared in (*required, *optional))]:
+        problems.append(f"has the unknown {extra}")
+    if problems:
+        raise InvalidArgument(f"the model's inputs are {names}, but the feed {' and '.join(problems)}")
+    return {d["name"]: _array(d, feed[d["name"]]) for d in (*required, *optional) if d["name"] in feed}

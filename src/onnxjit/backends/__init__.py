@@ -1,0 +1,1 @@
+"""Devices. Each turns a Plan into something that runs."""

@@ -1,0 +1,1 @@
+"""The CPU back end. A warm start imports `targets` alone, so this file imports nothing."""

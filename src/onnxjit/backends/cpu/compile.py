@@ -1,0 +1,59 @@
+"""From a graph to machine code."""
+
+import functools
+
+import llvmlite.binding as llvm
+
+from onnxjit.backends.cpu import bridge, pool
+from onnxjit.backends.cpu.entry import Entry
+from onnxjit.backends.cpu.language import Module
+from onnxjit.backends.cpu.targets import Target
+from onnxjit.ir import dims
+from onnxjit.ir.plan import Plan
+from onnxjit.runtime.artifact import Artifact
+
+
+@functools.cache
+def _machine(target: Target) -> llvm.TargetMachine:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
+    platform = llvm.Target.from_triple(llvm.get_process_triple())
+    return platform.create_target_machine(cpu=target.processor, opt=2, reloc="pic", codemodel="small")
+
+
+def machine_code(module: Module) -> bytes:
+    machine, parsed = _machine(module.target), llvm.parse_assembly(module.text())
+    parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
+    parsed.verify()
+    # The kernels are vectorised and unrolled as they should be. LLVM's own attempts would only cost time.
+    options = llvm.create_pipeline_tuning_options(speed_level=1)
+    options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = options.loop_interleaving = False
+    builder = llvm.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(parsed, builder)
+    return machine.emit_object(parsed)
+
+
+def compile_support(target: Target) -> Artifact:
+    """What all programs share: the thread pool and the call from Python."""
+    module = Module(target)
+    pool.define(module)
+    bridge.define(module)
+    return Artifact({}, machine_code(module))
+
+
+def compile_plan(plan: Plan, target: Target) -> Artifact:
+    module = Module(target)
+    entry = Entry(module, plan)
+    module.define(entry, export="entry")
+    fed = dims.symbols(*(extent for buffer in plan.inputs for extent in buffer.shape))
+    description = {
+        "slots": entry.slot_count,
+        "messages": list(entry.messages),
+        "outputs": [(output.dtype.name, len(output.shape)) for output in plan.outputs],
+        "shapes_follow_inputs": all(dims.symbols(*output.shape) <= fed for output in plan.outputs),
+        "stages": [[kernel.kind for kernel in stage.kernels] for stage in plan.stages()],
+    }
+    return Artifact.with_constants(
+        description, machine_code(module), list(entry.constants.values()), entry.constant_bytes
+    )

@@ -1,0 +1,64 @@
+"""Attention, a few queries at a time, so that the scores never leave the cache."""
+
+import functools
+
+from onnxjit.backends.cpu.kernels.contract import Left, Right, each_vector
+from onnxjit.backends.cpu.kernels.reductions import exponentiate
+from onnxjit.backends.cpu.kernels.tile import Rows, Tiling
+from onnxjit.backends.cpu.render import render
+from onnxjit.backends.cpu.task import Lanes, Task
+from onnxjit.backends.cpu.values import Value
+from onnxjit.ir import Dim, Shape, dims
+from onnxjit.ir.plan import Kernel
+from onnxjit.ir.scalar import Access, Given, inline, index_symbols
+
+BAND = 4  # tiles of queries that share each panel of keys and values while it is in L1
+
+
+def attention(task: Task, kernel: Kernel) -> None:
+    """softmax(score(q @ k, *extras)) @ v, for q [*heads, queries, depth]."""
+    (q, k, v, *extras), output = kernel.operands, kernel.output
+    *heads, queries, depth = q.shape
+    (keys, features), dtype = v.shape[-2:], q.dtype
+    scoring, mixing = Tiling.best(task.target, dtype, keys), Tiling.best(task.target, dtype, features)
+    band = BAND * max(scoring.rows, mixing.rows)
+    left = Left(task, Access((*q.axes[:-1], *index_symbols([1]), q.axes[-1]), q.value), len(heads), 1)
+    packed_keys, packed_values = Right(task, k, scoring, few_rows=False), Right(task, v, mixing, few_rows=False)
+    left.reserve(band)
+    packed_keys.reserve(packed_keys.panels)
+    packed_values.reserve(packed_values.panels)
+    pitch = (packed_keys.panels + 1) * scoring.panel
+    scores, scales = task.scratch(dtype, band * pitch), task.array(dtype, band)
+    mixed = task.array(dtype, mixing.rows * mixing.panel)
+    pitch = task.passed(pitch)
+
+    def score(head: Shape, query: Dim, row: Dim, lanes: Lanes) -> Value:
+        (expression,) = inline(
+            kernel.attrs["score"], [Given(dtype), *(x.at(*head, query, lanes.index) for x in extras)]
+        )
+        return render(task, expression, lanes, (scores + (row * pitch + lanes.first)).load(lanes.width))
+
+    units = (*heads, dims.ceil_div(queries, band))
+    cycles = dims.product(heads) * (queries + 16) * (keys + 16) * ((depth + features) // 2 + 12) // scoring.width
+    for head, first, end in task.runs(*task.divide(dims.product(units), cycles, per_thread=2), units):
+        keys_at = packed_keys.prepare(head, 0, packed_keys.panels)
+        values_at = packed_values.prepare(head, 0, packed_values.panels)
+        for number in task.loop(first, end):
+            start = number * band
+            count = task.let(dims.minimum(band, queries - start))
+            operand = left.block(head, 0, start, count)
+            for panel in task.loop(packed_keys.panels):
+                for top, rows in scoring.row_tiles(task, count):
+                    into = scores + (top * pitch + panel * scoring.panel)
+                    scoring.multiply(task, rows, operand.skip(top), keys_at(panel), into, pitch)
+            for row in task.loop(count):
+                total = exponentiate(task, scores + row * pitch, keys, functools.partial(score, head, start + row, row))
+                scales[row] = 1 / total.at_least(1)  # the sum is 0 only if there are no keys
+            for panel, vectors in mixing.panels(task, features):
+                for top, rows in mixing.row_tiles(task, count):
+                    weights = Rows(scores + top * pitch, pitch, keys)
+                    mixing.multiply(task, rows, weights, values_at(panel), mixed, mixing.panel, len(vectors))
+                    for row in task.loop(rows):
+                        for offset, lanes in each_vector(task, vectors):
+                            value = (mixed + (row * mixing.panel + offset)).load(lanes.width) * scales[top + row]
+                            render(task, output.at(*head, start + top + row, lanes.index), lanes, value)

@@ -1,0 +1,207 @@
+"""Reductions, and the kernels that reduce a row and then rewrite it: normalize and softmax."""
+
+from collections.abc import Callable, Sequence
+
+from onnxjit.backends.cpu import maths
+from onnxjit.backends.cpu.kernels.axes import Loops, interleave, simplest
+from onnxjit.backends.cpu.kernels.loops import vector_width
+from onnxjit.backends.cpu.operations import OPERATIONS
+from onnxjit.backends.cpu.render import cost, existing, render
+from onnxjit.backends.cpu.task import SINGLE, Lanes, Task
+from onnxjit.backends.cpu.values import Pointer, Value
+from onnxjit.ir import Dim, DType, Shape, dims, dtypes
+from onnxjit.ir.plan import Kernel
+from onnxjit.ir.scalar import Access
+
+BLOCK = 128  # terms that one accumulator adds before they join the total, which keeps long sums accurate
+CHAINS = 4  # independent accumulators, to hide the latency of an addition
+
+# The kernels' own maximum may drop NaN: softmax meets it again when it subtracts.
+_COMBINE: dict[str, Callable[..., Value]] = OPERATIONS | {"largest": Value.at_least}
+
+
+def fold(
+    task: Task,
+    shape: Shape,
+    width: int,
+    dtype: DType,
+    combiners: Sequence[str],
+    terms: Callable[[Shape, Lanes], Sequence[Value]],
+    chains: int = CHAINS,
+) -> list[Value]:
+    """Combine each of `terms(outer index, lanes)` over all of `shape`."""
+    *outer, length = shape
+    identities = [dtypes.identity(name.replace("largest", "max"), dtype) for name in combiners]
+    combines = [_COMBINE[name] for name in combiners]
+    chains = chains if dims.estimate(length, 1024) >= 2 * chains * width else 1
+    is_long = dtype == dtypes.F32 and "add" in combiners and dims.estimate(dims.product(shape), 2**20) > BLOCK * width
+    totals = [task.variable(identity, dtypes.F64 if is_long else dtype, width) for identity in identities]
+
+    def add(into: Sequence, values: Sequence[Value]) -> None:
+        for variable, combine, value in zip(into, combines, values, strict=True):
+            variable.set(combine(variable.value, value.to(variable.dtype)))
+
+    for row in task.nest(outer):
+        steps = task.let(length // (chains * width))
+        for block in task.loop(dims.ceil_div(steps, BLOCK)):
+            sums = [[task.variable(identity, dtype, width) for identity in identities] for _ in range(chains)]
+            for step in task.loop(block * BLOCK, task.let(dims.minimum(block * BLOCK + BLOCK, steps))):
+                for chain in range(chains):
+                    add(sums[chain], terms(row, Lanes((step * chains + chain) * width, width, width)))
+            for others in sums[1:]:
+                add(sums[0], [variable.value for variable in others])
+            add(totals, [variable.value for variable in sums[0]])
+        for lanes in task.vectors(length, width, steps * chains if chains > 1 else length // width):
+            values = terms(row, lanes)
+            if lanes.count != width:
+                values = [existing(task, lanes).select(*pair) for pair in zip(values, identities, strict=True)]
+            add(totals, values)
+    return [total.value.combined(combine).to(dtype) for total, combine in zip(totals, combines, strict=True)]
+
+
+def _split_axes(x: Access, output: Access, axes: Sequence[int], rewrites: bool) -> tuple[Loops, Loops]:
+    """Loops over the axes that are kept and over those that are reduced."""
+    kept = [axis for axis in range(len(x.shape)) if axis not in axes]
+    reduced_uses = [(x, axes), (output, axes)] if rewrites else [(x, axes)]
+    return (
+        simplest([x.shape[axis] for axis in kept], (x, kept), (output, kept)),
+        simplest([x.shape[axis] for axis in axes], *reduced_uses),
+    )
+
+
+def reduce(task: Task, kernel: Kernel) -> None:
+    (x,), output, axes, combiner = kernel.operands, kernel.output, kernel.attrs["axes"], kernel.attrs["combiner"]
+    kept, reduced = _split_axes(x, output, axes, rewrites=False)
+    width = vector_width(task, x)
+    cycles = dims.product(x.shape) // width * cost(x) + dims.product(output.shape) * 4
+
+    def element(at: Sequence[Dim], inner: Sequence[Dim], lanes: Lanes) -> Value:
+        return render(task, x.at(*interleave(axes, reduced.index(inner), kept.index(at))), lanes)
+
+    def finish(at: Sequence[Dim], lanes: Lanes, value: Value) -> None:
+        render(task, output.at(*interleave(axes, [0] * len(axes), kept.index(at))), lanes, value)
+
+    last = max((axis for axis, extent in enumerate(x.shape) if extent != 1), default=axes[-1])
+    along, across = dims.estimate(reduced.shape[-1]), dims.estimate(kept.shape[-1])
+    if along >= min(width, across) if last in axes else across < min(width // 2, along):
+        for at in task.span(*task.divide(dims.product(kept.shape), cycles), kept.shape):
+            terms = lambda row, lanes: [element(at, [*row, lanes.index], lanes)]  # noqa: B023, E731
+            finish(at, SINGLE, *fold(task, reduced.shape, width, x.dtype, [combiner], terms))
+        return
+
+    # Lanes hold neighbouring results. A strip of them stays in L1 while the reduced axes stream past.
+    *outer, length = kept.shape
+    strip, count = 256, dims.product(reduced.shape)
+    strips, vectors = dims.ceil_div(length, strip * width), dims.ceil_div(length, width)
+    identity, combine = task.value(dtypes.identity(combiner, x.dtype), x.dtype).spread(width), OPERATIONS[combiner]
+    sums, totals = (task.scratch(x.dtype, strip * width) for _ in range(2))
+    for *row, number in task.span(*task.divide(dims.product(outer) * strips, cycles), [*outer, strips]):
+        first = number * strip
+        end = task.let(dims.minimum(first + strip, vectors))
+        for vector in task.loop(end - first):
+            for pointer in (sums, totals):
+                (pointer + vector * width).store(identity)
+        for block in task.loop(dims.ceil_div(count, BLOCK)):
+            stop = task.let(dims.minimum(block * BLOCK + BLOCK, count))
+            for inner in task.span(block * BLOCK, stop, reduced.shape):
+                for lanes in task.vectors(length, width, first, end):
+                    place = sums + (lanes.first - first * width)
+                    place.store(combine(place.load(width), element([*row, lanes.index], inner, lanes)))
+            for vector in task.loop(end - first):
+                partial, total = sums + vector * width, totals + vector * width
+                total.store(combine(total.load(width), partial.load(width)))
+                partial.store(identity)
+        for lanes in task.vectors(length, width, first, end):
+            finish([*row, lanes.index], lanes, (totals + (lanes.first - first * width)).load(width))
+
+
+class _Rows:
+    """What normalize and softmax share: each row is computed once, into scratch, and then read from there."""
+
+    def __init__(self, task: Task, kernel: Kernel, axes: Sequence[int]) -> None:
+        self.task, self.axes, (self.x,), self.output = task, axes, kernel.operands, kernel.output
+        self.kept, self.reduced = _split_axes(self.x, self.output, axes, rewrites=True)
+        self.shape, self.width = self.reduced.shape, task.width(self.x.dtype)
+        self.padded = (*self.shape[:-1], dims.round_up(self.shape[-1], self.width))
+        self.saved = task.scratch(self.x.dtype, dims.product(self.padded))
+        cycles = dims.product(self.kept.shape) * (
+            dims.product(self.padded) // self.width * (cost(self.x, self.output) + 4) + 60
+        )
+        self.rows = task.span(*task.divide(dims.product(self.kept.shape), cycles), self.kept.shape)
+
+    def place(self, inner: Sequence[Dim], lanes: Lanes) -> Pointer:
+        return self.saved + dims.flatten([*inner, lanes.first], self.padded)
+
+    def index(self, row: Shape, inner: Sequence[Dim], lanes: Lanes) -> Shape:
+        return interleave(self.axes, self.reduced.index([*inner, lanes.index]), self.kept.index(row))
+
+    def element(self, row: Shape, inner: Sequence[Dim], lanes: Lanes) -> Value:
+        return render(self.task, self.x.at(*self.index(row, inner, lanes)), lanes)
+
+    def write(self, row: Shape, result: Callable[[Value], Value]) -> None:
+        for inner in self.task.nest(self.shape[:-1]):
+            for lanes in self.task.vectors(self.shape[-1], self.width):
+                value = result(self.place(inner, lanes).load(self.width))
+                render(self.task, self.output.at(*self.index(row, inner, lanes)), lanes, value)
+
+
+def normalize(task: Task, kernel: Kernel) -> None:
+    rows = _Rows(task, kernel, kernel.attrs["axes"])
+    for row in rows.rows:
+        _normalize_row(task, rows, row, kernel.attrs["epsilon"], kernel.attrs["centre"])
+
+
+def _normalize_row(task: Task, rows: _Rows, row: Shape, epsilon: float, centre: bool) -> None:
+    dtype, width = rows.x.dtype, rows.width
+    count = task.value(dims.product(rows.shape), dtype)
+
+    def save(inner: Shape, lanes: Lanes) -> list[Value]:
+        rows.place(inner, lanes).store(value := rows.element(row, inner, lanes))
+        return [value if centre else value * value]
+
+    mean = fold(task, rows.shape, width, dtype, ["add"], save, CHAINS if cost(rows.x) < 4 else 1)[0] / count
+    if not centre:
+        scale = 1 / (mean + epsilon).intrinsic("sqrt")
+        rows.write(row, lambda x: x * scale)
+        return
+
+    def deviations(inner: Shape, lanes: Lanes) -> list[Value]:
+        deviation = rows.place(inner, lanes).load(width) - mean
+        return [deviation, deviation * deviation]
+
+    # The deviations' own mean is what rounding took from the first one.
+    rest, square = (total / count for total in fold(task, rows.shape, width, dtype, ["add"] * 2, deviations, 2))
+    scale = 1 / ((square - rest * rest).at_least(0) + epsilon).intrinsic("sqrt")
+    rows.write(row, lambda x: (x - mean - rest) * scale)
+
+
+def exponentiate(task: Task, row: Pointer, length: Dim, element: Callable[[Lanes], Value]) -> Value:
+    """Fill `row` with exp(element - largest element) and return its sum. It needs room for whole vectors."""
+    width = task.width(row.dtype)
+
+    def save(_: Shape, lanes: Lanes) -> list[Value]:
+        (row + lanes.first).store(value := element(lanes))
+        return [value]
+
+    (largest,) = fold(task, (length,), width, row.dtype, ["largest"], save, 1)
+
+    def power(_: Shape, lanes: Lanes) -> list[Value]:
+        place = row + lanes.first
+        place.store(value := maths.exp_of_nonpositive(place.load(width) - largest))
+        return [value]
+
+    return fold(task, (length,), width, row.dtype, ["add"], power, 1)[0]
+
+
+def softmax(task: Task, kernel: Kernel) -> None:
+    (x,), output = kernel.operands, kernel.output
+    *outer, length = x.shape
+    kept = simplest(outer, (x, range(len(outer))), (output, range(len(outer))))
+    width = task.width(x.dtype)
+    powers = task.scratch(x.dtype, length + width)
+    cycles = dims.product(outer) * (length // width * (cost(x, output) + 10) + 60)
+    for row in task.span(*task.divide(dims.product(outer), cycles), kept.shape):
+        at = kept.index(row)
+        scale = 1 / exponentiate(task, powers, length, lambda lanes: render(task, x.at(*at, lanes.index), lanes))  # noqa: B023
+        for lanes in task.vectors(length, width):
+            render(task, output.at(*at, lanes.index), lanes, (powers + lanes.first).load(width) * scale)

@@ -1,0 +1,171 @@
+"""The register tile: the one inner loop of matmul, convolution, Winograd, attention and recurrent cells."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from onnxjit.backends.cpu import casts
+from onnxjit.backends.cpu.language import Function
+from onnxjit.backends.cpu.targets import Target
+from onnxjit.backends.cpu.task import CACHE_LINE, Lanes, Task
+from onnxjit.backends.cpu.values import Pointer
+from onnxjit.ir import Dim, DType, dims
+from onnxjit.ir.dtypes import I64, U8
+
+UNROLL = 4
+PREFETCHES = 2  # in each unrolled step
+MAX_ROWS = 12  # each row needs an address register
+BUSY = 8  # independent sums that keep two multiply-add units of latency 4 busy
+
+
+class Tiling(NamedTuple):
+    """Tiles of up to `rows` rows, over panels of columns that are `vectors` registers wide."""
+
+    dtype: DType
+    width: int
+    vectors: int
+    rows: int
+
+    @property
+    def panel(self) -> int:
+        return self.width * self.vectors
+
+    @staticmethod
+    def of(target: Target, dtype: DType, vectors: int) -> Tiling:
+        rows = min((target.registers - vectors - 1) // vectors, MAX_ROWS)
+        return Tiling(dtype, target.vector_bytes // dtype.itemsize, vectors, 6 if rows == 7 else rows)
+
+    @staticmethod
+    def best(target: Target, dtype: DType, columns: Dim) -> Tiling:
+        """The tiling that wastes least on this many columns."""
+
+        def cycles(tiling: Tiling) -> float:
+            whole, rest = divmod(-(-dims.estimate(columns, 1024) // tiling.width), tiling.vectors)
+            steps = (max(tiling.rows * n, tiling.rows + n, BUSY) / tiling.rows for n in [tiling.vectors, rest] if n)
+            return sum(count * step for count, step in zip([whole, 1], steps, strict=False))
+
+        choices = (2, 3, 1) if target.registers == 16 else (4, 3, 2, 1)
+        return min((Tiling.of(target, dtype, vectors) for vectors in choices), key=cycles)
+
+    def row_tiles(self, task: Task, count: Dim) -> Iterator[tuple[Dim, Dim]]:
+        """(first, rows) for tiles of nearly equal height, since a last tile of one row would run slowly."""
+        tiles = task.let(dims.ceil_div(count, self.rows))
+        least = task.let(count // tiles)
+        taller = task.let(count - least * tiles)
+        for tile in task.loop(tiles):
+            yield task.let(tile * least + dims.minimum(tile, taller)), task.let(least + dims.less(tile, taller))
+
+    def panels(
+        self, task: Task, columns: Dim, first: Dim = 0, end: Dim | None = None
+    ) -> Iterator[tuple[Dim, list[Lanes]]]:
+        """Each panel in [first, end), with its vectors. The last panel may have fewer, and a partial one."""
+        for lanes in task.vectors(columns, self.panel, first, end):
+            counts = [dims.clamp(lanes.count - at, 0, self.width) for at in range(0, self.panel, self.width)]
+            vectors = [Lanes(lanes.first + v * self.width, self.width, n) for v, n in enumerate(counts) if n != 0]
+            yield lanes.first // self.panel, vectors
+
+    def multiply(
+        self,
+        task: Task,
+        rows: Dim,
+        a: Rows,
+        b: Pointer,
+        c: Pointer,
+        c_stride: Dim,
+        vectors: int | None = None,
+        accumulate: Dim = 0,
+        ahead: Prefetch | None = None,
+    ) -> None:
+        """c = a @ b, or c += a @ b, for one tile. `b` is a packed panel: [depth, panel]."""
+        scattered = isinstance(a.stride, Pointer)
+        routine = task.module.routine(_tile, self, vectors or self.vectors, b.dtype, scattered)
+        address, step = ahead.take(a.depth * a.segments) if ahead else (b, 0)
+        extra = (a.segment_offsets, a.segments) if scattered else ()
+        task.call(routine, rows, a.start, a.stride, a.depth, b, c, c_stride, accumulate, address, step, *extra)
+
+
+class Rows(NamedTuple):
+    """The left operand of a tile. `stride` is the distance between rows, or else a table of their offsets.
+
+    With a table, a row is `segments` runs of `depth` elements, at `segment_offsets`: a convolution's taps.
+    """
+
+    start: Pointer
+    stride: Dim | Pointer
+    depth: Dim
+    segment_offsets: Pointer | None = None
+    segments: Dim = 1
+
+    def skip(self, rows: Dim) -> Rows:
+        if isinstance(self.stride, Pointer):
+            return self._replace(stride=self.stride + rows)
+        return self._replace(start=self.start + rows * self.stride)
+
+
+class Prefetch:
+    """Fetches `size` bytes from `start` little by little, during tiles that have `depth` in all."""
+
+    def __init__(self, task: Task, start: Pointer, size: Dim, depth: Dim) -> None:
+        self.task, self.start, self.done = task, start.view(U8), task.variable(0)
+        self.step = task.let(dims.minimum(dims.ceil_div(size * (UNROLL // PREFETCHES), depth), CACHE_LINE))
+
+    def take(self, depth: Dim) -> tuple[Pointer, Dim]:
+        done = self.done.value
+        self.done.set(done + depth // UNROLL * PREFETCHES * self.step)
+        return self.start + done, self.step
+
+
+def _tile(f: Function, tiling: Tiling, vectors: int, b_type: DType, scattered: bool) -> None:
+    dtype, width = tiling.dtype, tiling.width
+    count, a = f.integer_parameter(), f.pointer_parameter(dtype)
+    a_stride = f.pointer_parameter(I64) if scattered else f.integer_parameter()
+    depth, b, c, c_stride = (
+        f.integer_parameter(),
+        f.pointer_parameter(b_type),
+        f.pointer_parameter(dtype),
+        f.integer_parameter(),
+    )
+    accumulate, ahead, ahead_step = f.integer_parameter(), f.pointer_parameter(U8), f.integer_parameter()
+    segment_offsets, segments = (f.pointer_parameter(I64), f.integer_parameter()) if scattered else (None, 1)
+
+    def tile_of(rows: int) -> None:
+        cells = [(row, vector) for row in range(rows) for vector in range(vectors)]
+        # A small tile keeps several sums for each result, or it would wait for its own additions.
+        chains = 4 if len(cells) <= BUSY // 4 else 2 if len(cells) < BUSY - 1 else 1
+        sums = [{cell: f.variable(0, dtype, width) for cell in cells} for _ in range(chains)]
+        with f.when(accumulate):
+            for row, vector in cells:
+                sums[0][row, vector].set((c + row * c_stride + vector * width).load(width))
+        starts = [a + (a_stride[row] if isinstance(a_stride, Pointer) else row * a_stride) for row in range(rows)]
+        fetched = f.variable(0)
+
+        def step(lefts: list[Pointer], right: Pointer, k: Dim, chain: int) -> None:
+            columns = [
+                casts.convert((right + (k * tiling.panel + v * width)).load(width), dtype) for v in range(vectors)
+            ]
+            for row, left in enumerate(lefts):
+                factor = left[k].spread(width)
+                for vector, column in enumerate(columns):
+                    total = sums[chain % chains][row, vector]
+                    total.set(factor.fma(column, total.value))
+
+        for segment in f.loop(segments):
+            lefts = starts if segment_offsets is None else [start + segment_offsets[segment] for start in starts]
+            right = b + segment * depth * tiling.panel
+            for block in f.loop(depth // UNROLL):
+                for k in range(UNROLL):
+                    if k % (UNROLL // PREFETCHES) == 0:
+                        (ahead + fetched.value).prefetch()
+                        fetched.set(fetched.value + ahead_step)
+                    step(lefts, right, block * UNROLL + k, k)
+            for k in f.loop(depth // UNROLL * UNROLL, depth):
+                step(lefts, right, k, 0)
+        for row, vector in cells:
+            first, *others = (chain[row, vector].value for chain in sums)
+            (c + row * c_stride + vector * width).store(sum(others, first))
+
+    for rows in range(tiling.rows, 0, -1):
+        with f.when(f.value(count).equals(rows)):
+            tile_of(rows)
+            f.leave()

@@ -1,0 +1,57 @@
+"""Instruction sets, as the few numbers that the kernels need."""
+
+import functools
+import os
+from typing import NamedTuple
+
+import llvmlite.binding as llvm
+
+from onnxjit.errors import Fail, InvalidArgument
+
+
+class Target(NamedTuple):
+    name: str
+    architecture: str
+    processor: str  # LLVM's name for the oldest one that has `features`
+    features: tuple[str, ...]
+    vector_bytes: int
+    registers: int
+    l2_bytes: int
+    converts_half: bool
+    spin_hint: str  # the instruction that tells the processor that a loop is waiting
+
+
+_V2 = ("sse4.2", "popcnt")
+_V3 = (*_V2, "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe")
+_V4 = (*_V3, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
+
+# Widest first.
+TARGETS = {
+    target.name: target
+    for target in (
+        Target("avx512", "x86_64", "x86-64-v4", _V4, 64, 32, 1 << 20, True, "pause"),
+        Target("avx2", "x86_64", "x86-64-v3", _V3, 32, 16, 512 << 10, True, "pause"),
+        Target("sse4.2", "x86_64", "x86-64-v2", _V2, 16, 16, 256 << 10, False, "pause"),
+        Target("neon", "aarch64", "generic", (), 16, 32, 512 << 10, True, "yield"),
+    )
+}
+
+
+@functools.cache
+def supported() -> tuple[Target, ...]:
+    """The targets that this machine can run."""
+    architecture = llvm.get_process_triple().split("-")[0].replace("arm64", "aarch64")
+    native = [target for target in TARGETS.values() if target.architecture == architecture]
+    has = llvm.get_host_cpu_features() if any(target.features for target in native) else {}
+    return tuple(target for target in native if all(has.get(feature) for feature in target.features))
+
+
+def chosen() -> Target:
+    """The target named by ONNXJIT_CPU, or else the widest that this machine can run."""
+    name, runnable = os.environ.get("ONNXJIT_CPU"), supported()
+    if not runnable:
+        raise Fail("onnxjit needs an x86-64 processor with SSE4.2, or an AArch64 one")
+    if name and TARGETS.get(name) not in runnable:
+        choices = ", ".join(target.name for target in runnable)
+        raise InvalidArgument(f"ONNXJIT_CPU is {name!r}, but this machine can only run {choices}")
+    return TARGETS[name] if name else runnable[0]

@@ -1,0 +1,1 @@
+"""From a graph to a Plan. Nothing here knows a device."""

@@ -1,0 +1,108 @@
+"""Fusion: which nodes get a buffer, and which anchor each kernel is built around.
+
+Every other node is computed where it is read. The graph is walked from its outputs, and each node learns
+its sites: the places in kernels that would compute it.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+from onnxjit.ir import Graph, Tensor, dims, dtypes, primitives, uniform
+from onnxjit.ir.simplify import DIM_FUNCTIONS
+
+MAX_DEPTH = 40  # of one fused expression
+MAX_NODES = 400  # in one kernel; more would compile slowly and gain nothing
+_CHEAP = ("add", "sub", "mul", "neg", "cast")
+_INLINED = primitives.MOVEMENT | {"stored", "blocked"}
+
+
+@dataclass(frozen=True)
+class Site:
+    kernel: tuple[Tensor, int]  # the stored node, and which of its parts if it is a concat
+    path: tuple[object, ...] = ()  # what changes the index on the way from the kernel's output
+    repeats: bool = False  # whether each element is read several times
+
+
+@dataclass
+class Fusion:
+    stored: set[Tensor] = field(default_factory=set)
+    anchors: dict[tuple[Tensor, int], Tensor] = field(default_factory=dict)
+
+
+def underlying(node: Tensor) -> Tensor:
+    """The node whose memory can serve as `node`'s."""
+    while node.primitive in ("reshape", "stored"):
+        node = node.inputs[0]
+    return node
+
+
+def _index_arithmetic(nodes: list[Tensor]) -> set[Tensor]:
+    """Nodes that cost nothing to repeat, because they become part of an address."""
+    found: set[Tensor] = set()
+    for node in nodes:
+        if node.dtype != dtypes.I64:
+            continue
+        if node.primitive in DIM_FUNCTIONS or node.primitive in primitives.MOVEMENT:
+            if found.issuperset(node.inputs):
+                found.add(node)
+        elif node.primitive in ("iota", "dims") or uniform(node) is not None:
+            found.add(node)
+    return found
+
+
+def _operand_sites(node: Tensor, number: int, sites: set[Site]) -> set[Site]:
+    primitive = node.primitive
+    if primitive in primitives.ELEMENTWISE or (primitive == "gather" and number):
+        return sites
+    if primitive == "concat":
+        return {Site((node, number))}
+    repeats = primitive in ("broadcast", "unfold") or (primitive == "pad" and number == 1)
+    if primitive == "gather":
+        repeats = dims.estimate(node.size) > dims.estimate(node.inputs[0].size)
+    return {replace(site, path=(*site.path, node, number), repeats=site.repeats or repeats) for site in sites}
+
+
+def fuse(graph: Graph) -> Fusion:
+    users = graph.users()
+    free = _index_arithmetic(list(users))
+    fusion = Fusion({underlying(result) for result in graph.results()})
+    sites: dict[Tensor, set[Site]] = defaultdict(set)
+    depths: dict[Tensor, int] = defaultdict(int)
+    sizes: dict[tuple[Tensor, int], int] = defaultdict(int)
+
+    def is_worth_repeating(node: Tensor) -> bool:
+        """A cheap step from one tensor that is in memory anyway."""
+        large = [underlying(x) for x in node.inputs if x.primitive != "broadcast"]
+        if node.primitive not in _CHEAP or len(large) != 1:
+            return False
+        return not large[0].inputs or len(users[large[0]]) > 1
+
+    def is_fused(node: Tensor, here: set[Site]) -> bool:
+        if depths[node] > MAX_DEPTH or any(sizes[site.kernel] > MAX_NODES for site in here):
+            return False
+        if node.primitive in _INLINED or node in free:
+            return True
+        if node.primitive in primitives.ELEMENTWISE or node.primitive == "gather":
+            return not any(site.repeats for site in here) and (len(here) == 1 or is_worth_repeating(node))
+        site = next(iter(here))
+        return len(here) == 1 and not site.path and site.kernel not in fusion.anchors
+
+    for node in reversed(users):
+        if node.primitive in ("stored", "if", "loop"):
+            fusion.stored.update(map(underlying, node.inputs))
+        if node.primitive in ("if", "loop", "result", "extent") or not node.inputs:
+            continue
+        here = sites.pop(node, set())
+        if not here and node not in fusion.stored:
+            continue  # a reshape that shares its operand's memory
+        if node in fusion.stored or node.primitive in ("concat", "scatter") or not is_fused(node, here):
+            fusion.stored.add(node)
+            here, depths[node] = {Site((node, 0))}, 0
+        if node.primitive not in primitives.ELEMENTWISE | _INLINED | {"gather", "concat", "scatter"}:
+            fusion.anchors[next(iter(here)).kernel] = node
+        for site in here:
+            sizes[site.kernel] += node.primitive not in _INLINED
+        for number, operand in enumerate(node.inputs):
+            sites[operand] |= _operand_sites(node, number, here)
+            depths[operand] = max(depths[operand], depths[node] + 1)
+    return fusion

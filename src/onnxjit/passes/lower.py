@@ -1,0 +1,131 @@
+"""From a fused graph to the steps of a Plan."""
+
+from collections.abc import Callable
+
+from onnxjit.ir import Dim, Graph, Shape, Symbol, Tensor, dims
+from onnxjit.ir.plan import Bind, Control, Kernel, Plan, Stage, Step
+from onnxjit.ir.scalar import Access, Apply, Buffer, Load, Scalar, Store
+from onnxjit.passes.elements import Elements, checked
+from onnxjit.passes.fuse import fuse, underlying
+
+
+def lower(graph: Graph, plan_subgraph: Callable[[Graph], Plan]) -> Plan:
+    return _Lowering(graph, plan_subgraph).plan()
+
+
+class _Lowering:
+    def __init__(self, graph: Graph, plan_subgraph: Callable[[Graph], Plan]) -> None:
+        self.graph, self.plan_subgraph, self.fusion = graph, plan_subgraph, fuse(graph)
+        self.buffers = {node: Buffer(node.dtype, node.shape) for node in graph.inputs}
+        self.controls: dict[Tensor, Control] = {}
+        self.steps: list[Step] = []
+        self.unbound, self.unchecked = set(graph.binds), list(graph.guards)
+
+    def plan(self) -> Plan:
+        graph, inputs = self.graph, list(self.buffers.values())
+        bound_by: dict[Tensor, list[Symbol]] = {}
+        for symbol, source in graph.binds.items():
+            bound_by.setdefault(source, []).append(symbol)
+        self._check_guards()
+        for node in graph.nodes():
+            self._emit(node)
+            for symbol in bound_by.get(node, ()):
+                self._bind(symbol, node)
+        outputs: list[Buffer] = []
+        for output in graph.outputs:
+            source = underlying(output)
+            buffer = self._buffer(source)
+            if source.primitive in ("input", "constant", "result") or buffer in outputs:
+                buffer = Buffer(output.dtype, output.shape)
+                self._compute(buffer, output, None, None)
+            buffer.shape = output.shape
+            outputs.append(buffer)
+        return Plan(inputs, outputs, self.steps)
+
+    def _buffer_of(self, node: Tensor) -> Buffer | None:
+        if node.primitive == "constant" and node not in self.buffers:
+            self.buffers[node] = Buffer(node.dtype, node.shape, node.attrs["value"])
+        return self.buffers.get(node)
+
+    def _buffer(self, node: Tensor) -> Buffer:
+        buffer = self._buffer_of(underlying(node))
+        assert buffer is not None
+        return buffer
+
+    def _check_guards(self) -> None:
+        """Check each guard as soon as its symbols are known, since later steps rely on it."""
+        guards, self.unchecked = self.unchecked, []
+        for guard in guards:
+            (self.unchecked if dims.symbols(guard.condition) & self.unbound else self.steps).append(guard)
+
+    def _bind(self, symbol: Symbol, source: Tensor) -> None:
+        if source.primitive == "extent":
+            self.controls[source.inputs[0]].extents[symbol] = (source.attrs["index"], source.attrs["axis"])
+        else:
+            self.steps.append(Bind(symbol, self._buffer(source)))
+        self.unbound.remove(symbol)
+        self._check_guards()
+
+    def _emit(self, node: Tensor) -> None:
+        primitive = node.primitive
+        if primitive in ("if", "loop"):
+            plans = [self.plan_subgraph(graph) for graph in node.attrs["graphs"]]
+            operands = [self._buffer(operand) for operand in node.inputs]
+            carried = node.inputs[2 : 2 + node.attrs.get("carried", 0)]
+            attrs = node.attrs | {"initial_shapes": [state.shape for state in carried]}
+            self.controls[node] = Control(primitive, operands, plans, {}, {}, attrs, node.origin)
+            self.steps.append(self.controls[node])
+        elif primitive == "result":
+            self.buffers[node] = Buffer(node.dtype, node.shape)
+            self.controls[node.inputs[0]].results[node.attrs["index"]] = self.buffers[node]
+        elif node in self.fusion.stored and primitive not in ("input", "constant", "extent"):
+            buffer = Buffer(node.dtype, node.shape)
+            if primitive == "concat":
+                corner: list[Dim] = [0] * node.rank
+                for number, part in enumerate(node.inputs):
+                    self._compute(buffer, part, None, self.fusion.anchors.get((node, number)), tuple(corner))
+                    corner[node.attrs["axis"]] += part.shape[node.attrs["axis"]]
+            elif primitive == "scatter":
+                self._compute(buffer, node.inputs[0], None, None)
+                self._scatter(buffer, node)
+            else:
+                self._compute(buffer, node, node, self.fusion.anchors.get((node, 0)))
+            self.buffers[node] = buffer
+
+    def _add(self, kernel: Kernel) -> None:
+        if 0 not in kernel.output.shape:
+            self.steps.append(Stage([kernel]))
+
+    def _compute(
+        self, buffer: Buffer, node: Tensor, root: Tensor | None, anchor: Tensor | None, corner: Shape | None = None
+    ) -> None:
+        """A kernel that writes `node` into `buffer`, from `corner` on."""
+        elements = Elements(self._buffer_of, root, anchor)
+
+        def store(index: Shape) -> Scalar:
+            place = index if corner is None else [i + start for i, start in zip(index, corner, strict=True)]
+            return Store(node.dtype, buffer, dims.flatten(place, buffer.shape), elements.at(node, index))
+
+        def access(operand: Tensor) -> Access:
+            return Access.over(operand.shape, lambda index: elements.at(operand, index))
+
+        output = Access.over(node.shape, store)
+        if anchor is None:
+            self._add(Kernel("loop", (), output, {}, elements.origins() or [node.origin]))
+        else:
+            operands = [access(operand) for operand in anchor.inputs]
+            self._add(Kernel(anchor.primitive, operands, output, anchor.attrs, elements.origins()))
+
+    def _scatter(self, buffer: Buffer, node: Tensor) -> None:
+        elements, (_, updates, *indices) = Elements(self._buffer_of, None, None), node.inputs
+
+        def update(index: Shape) -> Scalar:
+            def store(found: Shape) -> Scalar:
+                offset, value = dims.flatten(found, node.shape), elements.at(updates, index)
+                if node.attrs["combiner"] is not None:
+                    value = Apply(node.dtype, node.attrs["combiner"], (Load(node.dtype, buffer, offset), value))
+                return Store(node.dtype, buffer, offset, value)
+
+            return checked([elements.at(x, index) for x in indices], node.shape, node.origin, store)
+
+        self._add(Kernel("scatter", (), Access.over(updates.shape, update), {}, [node.origin]))

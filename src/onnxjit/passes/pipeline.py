@@ -1,0 +1,38 @@
+"""The passes, in order."""
+
+from typing import Protocol
+
+from onnxjit.ir import Graph, Tensor
+from onnxjit.ir.build import rewrite
+from onnxjit.ir.plan import Kernel, Plan
+from onnxjit.passes import layout, recognize
+from onnxjit.passes.lower import lower
+from onnxjit.passes.memory import plan_memory
+from onnxjit.passes.stages import form_stages
+
+
+class Device(Protocol):
+    """A back end's choices."""
+
+    def select(self, graph: Graph) -> Graph:
+        """Replace each anchor by ones that the back end has kernels for, with their operands packed."""
+
+    def can_chain(self, producer: Kernel, consumer: Kernel) -> bool:
+        """Whether the two kernels can run as one stage."""
+
+
+def _skip_optional_rounding(node: Tensor, operands: list[Tensor]) -> Tensor | None:
+    narrow = operands[0]
+    if node.primitive == "cast" and narrow.attrs.get("optional") and narrow.inputs[0].dtype == node.dtype:
+        return None if node.attrs.get("optional") else narrow.inputs[0]
+    return None
+
+
+def optimize(graph: Graph) -> Graph:
+    graph = recognize.normalizations(rewrite(graph, _skip_optional_rounding))
+    return recognize.attention(layout.sink_views(graph))
+
+
+def make_plan(graph: Graph, device: Device) -> Plan:
+    plan = lower(device.select(optimize(graph)), lambda subgraph: make_plan(subgraph, device))
+    return plan_memory(form_stages(plan, device.can_chain))

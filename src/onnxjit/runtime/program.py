@@ -1,0 +1,134 @@
+"""A compiled program, ready to run from any number of threads."""
+
+import ctypes
+import functools
+import importlib
+import itertools
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from onnxjit.errors import Fail, InvalidArgument
+from onnxjit.runtime import abi, linker, memory
+from onnxjit.runtime.artifact import Artifact
+
+Shape = tuple[int, ...]
+_GROW = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+_NOTHING = np.zeros(0, np.uint8)
+_NEVER_STOP = ctypes.c_int64(0)
+
+
+class WrongVariant(Exception):
+    """The feed breaks an assumption that this program was compiled under."""
+
+
+def dtype_named(name: str) -> np.dtype[Any]:
+    if not hasattr(np, name):
+        importlib.import_module("ml_dtypes")  # slow, so only the models that need it pay
+    return np.dtype(name)
+
+
+def _grow(words: Any, held: dict[int, np.ndarray], outputs: range, slot: int, size: int, keep: int) -> None:
+    """Give a slot more memory. On failure its address stays 0, which ends the run."""
+    old = held.pop(slot, _NOTHING)
+    try:
+        # Room to spare keeps the copying linear when a value grows step by step.
+        block = memory.aligned(size if slot in outputs else max(size, old.size * 3 // 2))
+    except (MemoryError, ValueError):
+        return
+    block[:keep] = old[:keep]
+    held[slot] = block
+    words[abi.SLOTS + 2 * slot], words[abi.SLOTS + 2 * slot + 1] = memory.address(block), block.size
+
+
+class _Context:
+    """The memory of one run at a time, kept for the next."""
+
+    def __init__(self, program: "Program") -> None:
+        self.words = words = (ctypes.c_int64 * (abi.SLOTS + 2 * program.description["slots"]))()
+        self.address = ctypes.c_void_p(ctypes.addressof(words))
+        self.held: dict[int, np.ndarray] = {}
+        self.grow = _GROW(functools.partial(_grow, words, self.held, program.output_slots))
+        self.output_shapes = np.zeros(sum(program.ranks), np.int64)
+        self.recyclers = [memory.Recycler() for _ in program.ranks]
+        words[abi.THREADS], words[abi.PARALLEL] = program.threads, program.support.parallel
+        words[abi.ENTRY], words[abi.WEIGHTS] = program.library["entry"], memory.address(program.weights)
+        words[abi.GROW] = ctypes.cast(self.grow, ctypes.c_void_p).value
+        words[abi.STOP], words[abi.SEED] = ctypes.addressof(_NEVER_STOP), int.from_bytes(os.urandom(7))
+
+
+class Call:
+    """What is known about running a program on inputs of certain shapes."""
+
+    def __init__(self, program: "Program", shapes: Sequence[Shape]) -> None:
+        self.program = program
+        self.input_shapes = np.array([extent for shape in shapes for extent in shape], np.int64)
+        self.outputs: list[tuple[Shape, np.dtype[Any]]] | None = None  # learned from the first run
+        self.is_large = False
+
+
+class Program:
+    def __init__(self, artifact: Artifact, support: linker.Support, input_count: int, threads: int) -> None:
+        self.description, self.weights = artifact.description, artifact.weights
+        self.support, self.threads = support, threads
+        self.library = linker.link(artifact.code, "entry")
+        self.dtypes = [dtype_named(name) for name, _ in self.description["outputs"]]
+        self.ranks = [rank for _, rank in self.description["outputs"]]
+        first = abi.FIRST_ARRAY + input_count
+        self.output_slots = range(first, first + len(self.ranks))
+        self._idle: list[_Context] = []
+
+    def run(self, call: Call, inputs: list[np.ndarray], stop: ctypes.c_int64 | None = None) -> list[np.ndarray]:
+        """`inputs` are dense, aligned, and of the declared types and of `call`'s shapes."""
+        try:
+            context = self._idle.pop()
+        except IndexError:
+            context = _Context(self)
+        known = call.outputs
+        if known is None:
+            outputs = [_NOTHING] * len(self.ranks)
+        elif call.is_large:
+            outputs = [self._empty(recycler, *form) for recycler, form in zip(context.recyclers, known, strict=True)]
+        else:
+            outputs = list(itertools.starmap(np.empty, known))
+        if stop is not None:
+            context.words[abi.STOP] = ctypes.addressof(stop)
+        try:
+            if status := self.support.call(
+                context.address, [call.input_shapes, context.output_shapes, *inputs, *outputs]
+            ):
+                raise self._error(status, context)
+            return self._collect(call, context) if known is None else outputs
+        finally:
+            if stop is not None:
+                context.words[abi.STOP] = ctypes.addressof(_NEVER_STOP)
+            self._idle.append(context)
+
+    @staticmethod
+    def _empty(recycler: memory.Recycler, shape: Shape, dtype: np.dtype[Any]) -> np.ndarray:
+        is_large = math.prod(shape) * dtype.itemsize >= memory.RECYCLED_BYTES
+        return recycler.empty(shape, dtype) if is_large else np.empty(shape, dtype)
+
+    def _collect(self, call: Call, context: _Context) -> list[np.ndarray]:
+        """The outputs that the program asked for as it ran."""
+        extents, outputs = iter(context.output_shapes.tolist()), []
+        for slot, dtype, rank in zip(self.output_slots, self.dtypes, self.ranks, strict=True):
+            shape, block = tuple(itertools.islice(extents, rank)), context.held.pop(slot, None)
+            outputs.append(np.empty(shape, dtype) if 0 in shape or block is None else block.view(dtype).reshape(shape))
+        if self.description["shapes_follow_inputs"]:
+            call.is_large = any(output.nbytes >= memory.RECYCLED_BYTES for output in outputs)
+            call.outputs = [(output.shape, output.dtype) for output in outputs]
+        return outputs
+
+    def _error(self, status: int, context: _Context) -> Exception:
+        values = context.words[abi.VALUES : abi.SLOTS]
+        if status == abi.OUT_OF_MEMORY:
+            return Fail(f"out of memory: could not allocate {values[0]:,} bytes")
+        if status == abi.STOPPED:
+            return Fail("the run was ended by RunOptions.terminate")
+        message, is_assumption = self.description["messages"][status - abi.FIRST_MESSAGE]
+        text = message.format(*values, *["..."] * message.count("{}"))
+        return WrongVariant(text) if is_assumption else InvalidArgument(text)

@@ -1,0 +1,15 @@
+"""Which of a model's programs is meant."""
+
+from typing import NamedTuple
+
+Sizes = tuple[int | str | None, ...]  # fixed, named or unknown
+
+
+class Variant(NamedTuple):
+    """All that a program is specialised on. It is made of JSON values, as it is part of a cache key."""
+
+    inputs: tuple[tuple[str, str, Sizes], ...]  # name, element type, sizes
+    exact: bool  # no rewrite may change how rounding errors and NaN spread
+    optimistic: bool = True  # likely facts about dimensions are assumed, under guards
+    shapes: tuple[tuple[str, tuple[int, ...]], ...] | None = None  # of a feed, where sizes decide a rank or an axis
+    values: tuple[tuple[str, str], ...] = ()  # in hexadecimal, of the inputs that decide a rank or an axis
