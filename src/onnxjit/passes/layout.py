@@ -62,7 +62,8 @@ class _Sinker:
 
     def rule(self, node: Tensor, operands: list[Tensor]) -> Tensor:
         if node.primitive in primitives.ELEMENTWISE:
-            result = self._elementwise(node, operands)
+            ranks = [(self.age(x), x.primitive == "transpose") for x in operands]
+            result = self._elementwise(node, operands, ranks.index(max(ranks)))
         elif node.primitive == "reshape":
             result = _reshape(operands[0], node.shape)
         elif node.primitive == "normalize":
@@ -72,16 +73,18 @@ class _Sinker:
         self.age(result)  # now, so that the recursion stays shallow
         return result
 
-    def _elementwise(self, node: Tensor, operands: Sequence[Tensor]) -> Tensor:
-        lead = max(operands, key=lambda x: (self.age(x), x.primitive == "transpose"))
+    def _elementwise(self, node: Tensor, operands: Sequence[Tensor], leader: int) -> Tensor:
+        """Compute in the index space of what lies behind the views of operand number `leader`."""
+        lead = operands[leader]
         if lead.primitive == "transpose":
             back = movement.inverse(lead.attrs["order"])
-            return ir.transpose(self._elementwise(node, [ir.transpose(x, back) for x in operands]), lead.attrs["order"])
+            undone = [ir.transpose(x, back) for x in operands]
+            return ir.transpose(self._elementwise(node, undone, leader), lead.attrs["order"])
         if lead.primitive == "reshape" and self.age(lead):
             undone = [make("reshape", [x], lead.inputs[0].shape, x.dtype) for x in operands]
             # Merging a broadcast axis with a real one would put a division in the inner loop.
             if not any(x.primitive == "reshape" and x.inputs[0].primitive == "broadcast" for x in undone):
-                return make("reshape", [self._elementwise(node, undone)], lead.shape, node.dtype)
+                return make("reshape", [self._elementwise(node, undone, leader)], lead.shape, node.dtype)
         return remake(node, operands, lead.shape)
 
     def _normalize(self, node: Tensor, x: Tensor) -> Tensor:
