@@ -13,7 +13,9 @@ PARALLEL = 4  # the thread pool's function
 GROW = 5
 WEIGHTS = 6
 STOP = 7  # the address of a word that ends loops when it is not 0
-VALUES = 8  # what a message's {} stand for
+FLUSH_DENORMALS = 8
+STAGE = 9  # the number of the stage that is running
+VALUES = 10  # what a message's {} stand for
 MAX_VALUES = 64
 SLOTS = VALUES + MAX_VALUES
 

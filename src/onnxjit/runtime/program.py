@@ -6,6 +6,7 @@ import importlib
 import itertools
 import math
 import os
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from onnxjit.runtime.artifact import Artifact
 
 Shape = tuple[int, ...]
 _GROW = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+_PARALLEL = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 6)
 _NOTHING = np.zeros(0, np.uint8)
 _NEVER_STOP = ctypes.c_int64(0)
 
@@ -56,6 +58,7 @@ class _Context:
         self.recyclers = [memory.Recycler() for _ in program.ranks]
         words[abi.THREADS], words[abi.PARALLEL] = program.threads, program.support.parallel
         words[abi.ENTRY], words[abi.WEIGHTS] = program.library["entry"], memory.address(program.weights)
+        words[abi.FLUSH_DENORMALS] = program.flush_denormals
         words[abi.GROW] = ctypes.cast(self.grow, ctypes.c_void_p).value
         words[abi.STOP], words[abi.SEED] = ctypes.addressof(_NEVER_STOP), int.from_bytes(os.urandom(7))
 
@@ -71,9 +74,11 @@ class Call:
 
 
 class Program:
-    def __init__(self, artifact: Artifact, support: linker.Support, input_count: int, threads: int) -> None:
+    def __init__(
+        self, artifact: Artifact, support: linker.Support, input_count: int, threads: int, flush_denormals: bool = False
+    ) -> None:
         self.description, self.weights = artifact.description, artifact.weights
-        self.support, self.threads = support, threads
+        self.support, self.threads, self.flush_denormals = support, threads, flush_denormals
         self.library = linker.link(artifact.code, "entry")
         self.dtypes = [dtype_named(name) for name, _ in self.description["outputs"]]
         self.ranks = [rank for _, rank in self.description["outputs"]]
@@ -81,8 +86,14 @@ class Program:
         self.output_slots = range(first, first + len(self.ranks))
         self._idle: list[_Context] = []
 
-    def run(self, call: Call, inputs: list[np.ndarray], stop: ctypes.c_int64 | None = None) -> list[np.ndarray]:
-        """`inputs` are dense, aligned, and of the declared types and of `call`'s shapes."""
+    def run(
+        self,
+        call: Call,
+        inputs: list[np.ndarray],
+        stop: ctypes.c_int64 | None = None,
+        timings: list[dict[str, Any]] | None = None,
+    ) -> list[np.ndarray]:
+        """`inputs` are dense, and of the declared types and of `call`'s shapes. `timings` gets a row for each stage."""
         try:
             context = self._idle.pop()
         except IndexError:
@@ -96,6 +107,9 @@ class Program:
             outputs = list(itertools.starmap(np.empty, known))
         if stop is not None:
             context.words[abi.STOP] = ctypes.addressof(stop)
+        if timings is not None:
+            timer = self._timer(context, timings)
+            context.words[abi.PARALLEL] = ctypes.cast(timer, ctypes.c_void_p).value
         try:
             if status := self.support.call(
                 context.address, [call.input_shapes, context.output_shapes, *inputs, *outputs]
@@ -103,9 +117,24 @@ class Program:
                 raise self._error(status, context)
             return self._collect(call, context) if known is None else outputs
         finally:
-            if stop is not None:
-                context.words[abi.STOP] = ctypes.addressof(_NEVER_STOP)
+            if stop is not None or timings is not None:
+                context.words[abi.STOP], context.words[abi.PARALLEL] = (
+                    ctypes.addressof(_NEVER_STOP),
+                    self.support.parallel,
+                )
             self._idle.append(context)
+
+    def _timer(self, context: _Context, timings: list[dict[str, Any]]) -> Any:
+        """A stand-in for the pool's function, so that the code that is profiled is the code that runs."""
+        parallel = _PARALLEL(self.support.parallel)
+
+        def timed(*arguments: int) -> None:
+            start = time.perf_counter_ns()
+            parallel(*arguments)
+            duration, stage = time.perf_counter_ns() - start, self.description["stages"][context.words[abi.STAGE]]
+            timings.append({**stage, "start_ns": start, "duration_ns": duration})
+
+        return _PARALLEL(timed)
 
     @staticmethod
     def _empty(recycler: memory.Recycler, shape: Shape, dtype: np.dtype[Any]) -> np.ndarray:

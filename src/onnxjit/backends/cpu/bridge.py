@@ -1,5 +1,6 @@
 """The call from Python into a program. Reading the arrays' addresses natively saves a microsecond on each."""
 
+from onnxjit.backends.cpu import float_mode
 from onnxjit.backends.cpu.language import Function, Module
 from onnxjit.backends.cpu.values import Value
 from onnxjit.ir.dtypes import I32, I64, U8
@@ -21,7 +22,10 @@ def define(module: Module) -> None:
         slot[0], slot[1] = view[0], view[2]
         f.call("PyBuffer_Release", view)
     thread = f.call("PyEval_SaveThread", returns="ptr")
+    callers_mode = float_mode.current(f)
+    float_mode.adopt(f, float_mode.standard(f, context[abi.FLUSH_DENORMALS]))
     status = f.call_integer(f.pointer(context[abi.ENTRY], U8), context)
+    float_mode.adopt(f, callers_mode)
     f.call("PyEval_RestoreThread", f"ptr {thread}")
     f.leave(status)
     module.define(f, export="call")

@@ -1,6 +1,7 @@
 """From a graph to machine code."""
 
 import functools
+from typing import Any
 
 import llvmlite.binding as llvm
 
@@ -9,7 +10,7 @@ from onnxjit.backends.cpu.entry import Entry
 from onnxjit.backends.cpu.language import Module
 from onnxjit.backends.cpu.targets import Target
 from onnxjit.ir import dims
-from onnxjit.ir.plan import Plan
+from onnxjit.ir.plan import Plan, Stage
 from onnxjit.runtime.artifact import Artifact
 
 
@@ -42,6 +43,13 @@ def compile_support(target: Target) -> Artifact:
     return Artifact({}, machine_code(module))
 
 
+def _describe(stage: Stage) -> dict[str, Any]:
+    kind = "+".join(kernel.kind for kernel in stage.kernels)
+    operands = ", ".join(str(list(operand.shape)) for kernel in stage.kernels for operand in kernel.operands)
+    nodes = list(dict.fromkeys(origin for kernel in stage.kernels for origin in kernel.origins))
+    return {"name": f"{kind}({operands}) -> {list(stage.kernels[-1].output.shape)}", "kind": kind, "nodes": nodes}
+
+
 def compile_plan(plan: Plan, target: Target) -> Artifact:
     module = Module(target)
     entry = Entry(module, plan)
@@ -52,7 +60,7 @@ def compile_plan(plan: Plan, target: Target) -> Artifact:
         "messages": list(entry.messages),
         "outputs": [(output.dtype.name, len(output.shape)) for output in plan.outputs],
         "shapes_follow_inputs": all(dims.symbols(*output.shape) <= fed for output in plan.outputs),
-        "stages": [[kernel.kind for kernel in stage.kernels] for stage in plan.stages()],
+        "stages": [_describe(stage) for stage in getattr(entry, "stages", [*plan.stages()])],
     }
     return Artifact.with_constants(
         description, machine_code(module), list(entry.constants.values()), entry.constant_bytes

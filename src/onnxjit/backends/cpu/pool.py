@@ -8,6 +8,7 @@ A range is one word: the job's thread count, the next task and the end. Taking a
 succeeds only while its job is unfinished. So a thread that wakes late can never act on an old job.
 """
 
+from onnxjit.backends.cpu import float_mode
 from onnxjit.backends.cpu.language import Function, Module, Variable
 from onnxjit.backends.cpu.values import Pointer, Value
 from onnxjit.ir import Dim
@@ -20,7 +21,7 @@ TASK_MASK = (1 << TASK_BITS) - 1
 
 # The state, in 64-bit words. Fields that different threads write lie on different cache lines.
 BUSY, STARTED = 0, 1
-FUNCTION, ARGUMENTS, SCRATCH, SCRATCH_STRIDE, PENDING = 16, 17, 18, 19, 20
+FUNCTION, ARGUMENTS, SCRATCH, SCRATCH_STRIDE, FLOAT_MODE, PENDING = range(16, 22)
 FIRST_LANE, LANE_WORDS = 32, 64
 RANGE, SLEEPING, THREAD, MUTEX, CONDITION = 0, 16, 17, 32, 48  # within a lane
 STATE_WORDS = FIRST_LANE + LANE_WORDS * MAX_THREADS
@@ -60,6 +61,7 @@ def _work(f: Function) -> None:
             with f.when(lane.replace_if(seen, is_own.select(seen + (1 << TASK_BITS), seen - 1))):
                 task = is_own.select(seen >> TASK_BITS & TASK_MASK, (seen & TASK_MASK) - 1)
                 scratch = f.pointer(state[SCRATCH] + state[SCRATCH_STRIDE] * me, U8)
+                float_mode.adopt(f, state[FLOAT_MODE])
                 f.call(f.pointer(state[FUNCTION], U8), f.pointer(state[ARGUMENTS], I64), task, scratch)
                 done.set(done.value + 1)
     with f.when(done.value > 0):
@@ -111,7 +113,7 @@ def _parallel(f: Function) -> None:
         with f.when((state + BUSY).replace_if(0, 1)):
             _start_workers(f, threads)
             state[FUNCTION], state[ARGUMENTS], state[PENDING] = function.address(), arguments.address(), tasks
-            state[SCRATCH], state[SCRATCH_STRIDE] = scratch.address(), stride
+            state[SCRATCH], state[SCRATCH_STRIDE], state[FLOAT_MODE] = scratch.address(), stride, float_mode.current(f)
             for thread in f.loop(threads):
                 first, end = (f.value((thread + step) * tasks // threads) for step in (0, 1))
                 lane = _lane(f, thread)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from onnxjit import ir
+from onnxjit.backends.cpu import integers
 from onnxjit.backends.cpu.kernels import winograd
 from onnxjit.backends.cpu.kernels.tile import Tiling
 from onnxjit.backends.cpu.targets import Target
@@ -66,11 +67,14 @@ class Selector:
         if b.shape[-2] == 0:
             return ir.full(node.shape, 0, node.dtype)
         tiling = Tiling.best(self.target, node.dtype, b.shape[-1])
+        if a.dtype != b.dtype:
+            b = integers.paired(b)
         return make(
             "contract", [a, _packed(b, tiling.panel)], node.shape, node.dtype, depth_rank=depth_rank, tiling=tiling
         )
 
     def _matmul(self, node: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        a, b = integers.narrowed(a, b)
         a, b = _reshaped(a, *a.shape[:-1], 1, a.shape[-1]), _reshaped(b, *b.shape[:-2], 1, *b.shape[-2:])
         return self._contract(node, a, b, 1)
 
@@ -88,6 +92,9 @@ class Selector:
             x = _stored(ir.pad(x, [0] * 4, [0, 0, 0, -depth % width]))
             w = _packed(_reshaped(ir.move_axis(w, 2, 0), depth * 9, filters), tiling.panel)
             return make("winograd", [x, w], node.shape, node.dtype, before=attrs["before"], tiling=tiling)
+        if groups == 1 or depth % 2 == 0:
+            x, w = integers.narrowed(x, w)
+            depth = ir.static_dim(w.shape[-2])
         x = ir.pad(x, [0, *attrs["before"], 0], [0, *attrs["after"], 0])
         if math.prod(kernel) > 1 or any(stride > 1 for stride in attrs["strides"]):
             x = ir.unfold(_stored(x), kernel, attrs["strides"], attrs["dilations"])

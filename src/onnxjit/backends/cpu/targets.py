@@ -18,6 +18,7 @@ class Target(NamedTuple):
     registers: int
     l2_bytes: int
     converts_half: bool
+    fuses_multiply_add: bool
     spin_hint: str  # the instruction that tells the processor that a loop is waiting
 
 
@@ -29,10 +30,10 @@ _V4 = (*_V3, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
 TARGETS = {
     target.name: target
     for target in (
-        Target("avx512", "x86_64", "x86-64-v4", _V4, 64, 32, 1 << 20, True, "pause"),
-        Target("avx2", "x86_64", "x86-64-v3", _V3, 32, 16, 512 << 10, True, "pause"),
-        Target("sse4.2", "x86_64", "x86-64-v2", _V2, 16, 16, 256 << 10, False, "pause"),
-        Target("neon", "aarch64", "generic", (), 16, 32, 512 << 10, True, "yield"),
+        Target("avx512", "x86_64", "x86-64-v4", _V4, 64, 32, 1 << 20, True, True, "pause"),
+        Target("avx2", "x86_64", "x86-64-v3", _V3, 32, 16, 512 << 10, True, True, "pause"),
+        Target("sse4.2", "x86_64", "x86-64-v2", _V2, 16, 16, 256 << 10, False, False, "pause"),
+        Target("neon", "aarch64", "generic", (), 16, 32, 512 << 10, True, True, "yield"),
     )
 }
 

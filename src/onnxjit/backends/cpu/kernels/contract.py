@@ -38,7 +38,7 @@ class Left:
         if self.runs is not None and len(self.runs) == 1 and not scattered:
             row = Symbol("row", extent=dims.product(self.row_shape))
             stride = dims.stride(self._position(a.axes[:batch_rank], row, a.axes[-depth_rank - 1]), row)
-            self.row_stride = stride if _is_fixed(stride) and dims.nonnegative(stride or 0) else None
+            self.row_stride = stride if _is_fixed(stride) else None
 
     def _runs(self, axes: Sequence[Symbol]) -> list[tuple[Dim, Dim]] | None:
         """The depth axes as (extent, stride), merged where they can be, if the innermost is contiguous."""

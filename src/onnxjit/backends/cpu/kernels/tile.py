@@ -9,9 +9,9 @@ from onnxjit.backends.cpu import casts
 from onnxjit.backends.cpu.language import Function
 from onnxjit.backends.cpu.targets import Target
 from onnxjit.backends.cpu.task import CACHE_LINE, Lanes, Task
-from onnxjit.backends.cpu.values import Pointer
+from onnxjit.backends.cpu.values import Pointer, Value
 from onnxjit.ir import Dim, DType, dims
-from onnxjit.ir.dtypes import I64, U8
+from onnxjit.ir.dtypes import I8, I16, I32, I64, U8
 
 UNROLL = 4
 PREFETCHES = 2  # in each unrolled step
@@ -33,7 +33,8 @@ class Tiling(NamedTuple):
 
     @staticmethod
     def of(target: Target, dtype: DType, vectors: int) -> Tiling:
-        rows = min((target.registers - vectors - 1) // vectors, MAX_ROWS)
+        spare = 1 if dtype.kind == "f" and target.fuses_multiply_add else 2  # for a's element, and for a product
+        rows = min((target.registers - vectors - spare) // vectors, MAX_ROWS)
         return Tiling(dtype, target.vector_bytes // dtype.itemsize, vectors, 6 if rows == 7 else rows)
 
     @staticmethod
@@ -77,12 +78,17 @@ class Tiling(NamedTuple):
         accumulate: Dim = 0,
         ahead: Prefetch | None = None,
     ) -> None:
-        """c = a @ b, or c += a @ b, for one tile. `b` is a packed panel: [depth, panel]."""
+        """c = a @ b, or c += a @ b, for one tile. `b` is a packed panel: [depth, panel].
+
+        If `a` is int16, each element of `b` is a pair of integers, for two consecutive steps of depth.
+        """
         scattered = isinstance(a.stride, Pointer)
-        routine = task.module.routine(_tile, self, vectors or self.vectors, b.dtype, scattered)
-        address, step = ahead.take(a.depth * a.segments) if ahead else (b, 0)
+        is_paired = a.start.dtype != self.dtype
+        depth = a.depth // 2 if is_paired else a.depth
+        routine = task.module.routine(_tile, self, vectors or self.vectors, a.start.dtype, b.dtype, scattered)
+        address, step = ahead.take(depth * a.segments) if ahead else (b, 0)
         extra = (a.segment_offsets, a.segments) if scattered else ()
-        task.call(routine, rows, a.start, a.stride, a.depth, b, c, c_stride, accumulate, address, step, *extra)
+        task.call(routine, rows, a.start, a.stride, depth, b, c, c_stride, accumulate, address, step, *extra)
 
 
 class Rows(NamedTuple):
@@ -116,9 +122,15 @@ class Prefetch:
         return self.start + done, self.step
 
 
-def _tile(f: Function, tiling: Tiling, vectors: int, b_type: DType, scattered: bool) -> None:
+def _add_pair_products(a: Value, b: Value, total: Value) -> Value:
+    """Each int32 lane of `a` and `b` is two int16. LLVM makes this one multiply and one add, and nothing saturates."""
+    products = a.view(I16).to(I32) * b.view(I16).to(I32)
+    return total + (products.shuffle(range(0, products.width, 2)) + products.shuffle(range(1, products.width, 2)))
+
+
+def _tile(f: Function, tiling: Tiling, vectors: int, a_type: DType, b_type: DType, scattered: bool) -> None:
     dtype, width = tiling.dtype, tiling.width
-    count, a = f.integer_parameter(), f.pointer_parameter(dtype)
+    count, a = f.integer_parameter(), f.pointer_parameter(a_type)
     a_stride = f.pointer_parameter(I64) if scattered else f.integer_parameter()
     depth, b, c, c_stride = (
         f.integer_parameter(),
@@ -128,6 +140,11 @@ def _tile(f: Function, tiling: Tiling, vectors: int, b_type: DType, scattered: b
     )
     accumulate, ahead, ahead_step = f.integer_parameter(), f.pointer_parameter(U8), f.integer_parameter()
     segment_offsets, segments = (f.pointer_parameter(I64), f.integer_parameter()) if scattered else (None, 1)
+
+    multiply_add = Value.fma if a_type == dtype else _add_pair_products
+
+    def widen(b: Value) -> Value:
+        return b if b_type == dtype else casts.convert(b, dtype) if a_type == dtype else b.view(I8).to(I16).view(I32)
 
     def tile_of(rows: int) -> None:
         cells = [(row, vector) for row in range(rows) for vector in range(vectors)]
@@ -141,14 +158,12 @@ def _tile(f: Function, tiling: Tiling, vectors: int, b_type: DType, scattered: b
         fetched = f.variable(0)
 
         def step(lefts: list[Pointer], right: Pointer, k: Dim, chain: int) -> None:
-            columns = [
-                casts.convert((right + (k * tiling.panel + v * width)).load(width), dtype) for v in range(vectors)
-            ]
+            columns = [widen((right + (k * tiling.panel + v * width)).load(width)) for v in range(vectors)]
             for row, left in enumerate(lefts):
-                factor = left[k].spread(width)
+                factor = left.view(dtype)[k].spread(width)
                 for vector, column in enumerate(columns):
                     total = sums[chain % chains][row, vector]
-                    total.set(factor.fma(column, total.value))
+                    total.set(multiply_add(factor, column, total.value))
 
         for segment in f.loop(segments):
             lefts = starts if segment_offsets is None else [start + segment_offsets[segment] for start in starts]

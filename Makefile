@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export ORT_DISABLE_TELEMETRY := 1
+export HF_HUB_DISABLE_TELEMETRY := 1
+
+.PHONY: test test-full lint demo bench
+
+test: .venv/dev.installed
+	$(BIN)/pytest -q -n auto
+
+test-full: .venv/dev.installed .venv/bench.installed
+	$(BIN)/pytest -q -n auto --full
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+demo: .venv/demo.installed
+	$(BIN)/python examples/core_operators.py
+	$(BIN)/python examples/sentence_search.py
+
+bench: .venv/bench.installed
+	$(BIN)/python benchmarks/race.py $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/%.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e '.[$*]'
+	touch $@
+
+# timm and diffusers only export models here, which needs none of their own dependencies.
+.venv/bench.installed: benchmarks/requirements.txt .venv/dev.installed
+	$(BIN)/pip install -q -r benchmarks/requirements.txt
+	$(BIN)/pip install -q --no-deps timm diffusers
+	$(BIN)/pip uninstall -q -y openvino-telemetry
+	touch $@
