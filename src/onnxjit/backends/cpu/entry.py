@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from onnxjit.backends.cpu import control
 from onnxjit.backends.cpu.kernels import attention, contract, loops, ordering, recurrent, reductions, window, winograd
 from onnxjit.backends.cpu.language import Function, Module
 from onnxjit.backends.cpu.render import SEED
 from onnxjit.backends.cpu.task import CACHE_LINE, CONTEXT, THREADS, Message, Task
 from onnxjit.backends.cpu.values import Pointer, Value
-from onnxjit.ir import Dim, Shape, Symbol, dims, evaluate
-from onnxjit.ir.dtypes import BOOL, F64, I64, U8
+from onnxjit.ir import Dim, Shape, Symbol, dims
+from onnxjit.ir.dtypes import F64, I64, U8
 from onnxjit.ir.graph import Guard
 from onnxjit.ir.plan import Allocate, AllocateOutput, Bind, Control, Plan, Stage
 from onnxjit.ir.scalar import Buffer
@@ -50,7 +51,8 @@ def _reserve(f: Function) -> None:
 def _launch(f: Function, scratch_slot: int) -> None:
     """Run a stage's tasks, and return the run's status."""
     context, function, arguments = f.pointer_parameter(I64), f.pointer_parameter(U8), f.pointer_parameter(I64)
-    tasks, stride = f.integer_parameter(), f.integer_parameter()
+    tasks, stride, stage = (f.integer_parameter() for _ in range(3))
+    context[abi.STAGE] = stage
     threads = context[abi.THREADS].at_most(tasks)
     scratch = f.call_integer(f.module.routine(_reserve), context, scratch_slot, threads * stride, 0)
     with f.when(scratch):
@@ -61,7 +63,7 @@ def _launch(f: Function, scratch_slot: int) -> None:
 
 
 class Entry(Function):
-    """Writing it also gathers what the runtime must know: the constants, messages and number of slots."""
+    """Writing it also gathers what the runtime must know: the constants, messages, stages and number of slots."""
 
     def __init__(self, module: Module, plan: Plan) -> None:
         super().__init__(module)
@@ -69,6 +71,7 @@ class Entry(Function):
         self.messages: dict[tuple[str, bool], int] = {}
         self.constants: dict[int, tuple[int, np.ndarray]] = {}  # by the array's identity: its offset, and it
         self.constant_bytes = 0
+        self.stages: list[Stage] = []  # by the number that the context holds while each runs
         self.addresses: dict[Buffer, Pointer] = {}
         self.scratch_slot = abi.FIRST_ARRAY + len(plan.inputs) + len(plan.outputs)
         self.slot_count = self.scratch_slot + 1
@@ -79,7 +82,7 @@ class Entry(Function):
         )
         self.context[abi.STATUS], self.context[abi.SEED] = 0, self.known[SEED] + 1
         self._read_inputs(plan.inputs)
-        self._run(plan, [abi.FIRST_ARRAY + len(plan.inputs) + number for number in range(len(plan.outputs))])
+        self.run(plan, [abi.FIRST_ARRAY + len(plan.inputs) + number for number in range(len(plan.outputs))])
         shapes = self._slot(abi.OUTPUT_SHAPES).view(I64)
         for at, extent in enumerate(extent for output in plan.outputs for extent in output.shape):
             shapes[at] = extent
@@ -88,7 +91,7 @@ class Entry(Function):
     def _slot(self, number: int) -> Pointer:
         return self.pointer(self.context[abi.SLOTS + 2 * number], U8)
 
-    def _new_slots(self, count: int = 1) -> int:
+    def new_slots(self, count: int = 1) -> int:
         self.slot_count += count
         return self.slot_count - count
 
@@ -98,21 +101,21 @@ class Entry(Function):
             if isinstance(extent, Symbol) and extent not in self.known:
                 self.known[extent] = shapes[at]
             elif isinstance(extent, Symbol):
-                self._fail_if(shapes[at].differs(extent), "dimensions with one name differ", is_assumption=True)
+                self.fail_if(shapes[at].differs(extent), "dimensions with one name differ", is_assumption=True)
         for number, buffer in enumerate(inputs):
             self.addresses[buffer] = self._slot(abi.FIRST_ARRAY + number)
 
     def _message(self, text: str, is_assumption: bool = False) -> int:
         return self.messages.setdefault((text, is_assumption), abi.FIRST_MESSAGE + len(self.messages))
 
-    def _fail_if(self, condition: Value | Dim, text: str, values: Shape = (), is_assumption: bool = False) -> None:
+    def fail_if(self, condition: Value | Dim, text: str, values: Shape = (), is_assumption: bool = False) -> None:
         with self.when(condition):
             for at, value in enumerate(values[: abi.MAX_VALUES]):
                 is_known = all(symbol in self.known for symbol in dims.symbols(value))
                 self.context[abi.VALUES + at] = value if is_known else -1
             self.leave(self._message(text, is_assumption))
 
-    def _address(self, buffer: Buffer) -> Pointer:
+    def address(self, buffer: Buffer) -> Pointer:
         if buffer.value is None:
             return self.addresses[buffer]
         if id(buffer.value) not in self.constants:
@@ -120,7 +123,7 @@ class Entry(Function):
             self.constant_bytes += -(-buffer.value.nbytes // CACHE_LINE) * CACHE_LINE
         return self.weights + self.constants[id(buffer.value)][0]
 
-    def _reserve(self, slot: Dim, size: Dim | Value, keep: Dim | Value = 0) -> Pointer:
+    def reserve(self, slot: Dim, size: Dim | Value, keep: Dim | Value = 0) -> Pointer:
         address = self.call_integer(self.module.routine(_reserve), self.context, slot, size, keep)
         with self.when(address.equals(0)):
             self.leave(abi.OUT_OF_MEMORY)
@@ -133,30 +136,30 @@ class Entry(Function):
             for extent in shape:
                 size = size * self.value(extent, F64)
             if not dims.is_static(*shape) or dims.estimate(dims.product(shape)) * 8 > MAX_BYTES:
-                self._fail_if(
+                self.fail_if(
                     ~(size <= MAX_BYTES),
                     "a tensor of shape [" + ", ".join(["{}"] * len(shape)) + "] is too large",
                     shape,
                 )
 
-    def _run(self, plan: Plan, output_slots: Sequence[Dim]) -> None:
+    def run(self, plan: Plan, output_slots: Sequence[Dim]) -> None:
         for step in plan.steps:
             match step:
                 case Stage():
                     self._stage(step)
                 case Guard():
-                    self._fail_if(self.value(step.condition).equals(0), step.message, step.values, step.is_assumption)
+                    self.fail_if(self.value(step.condition).equals(0), step.message, step.values, step.is_assumption)
                 case Bind():
                     low, high = step.symbol.bounds
-                    self.known[step.symbol] = self._address(step.source).view(I64)[0].at_least(low).at_most(high)
+                    self.known[step.symbol] = self.address(step.source).view(I64)[0].at_least(low).at_most(high)
                 case Allocate():
                     self._allocate(step.cells)
                 case AllocateOutput():
                     self._check_sizes([step.buffer])
                     slot = output_slots[list(plan.outputs).index(step.buffer)]
-                    self.addresses[step.buffer] = self._reserve(slot, step.buffer.bytes)
+                    self.addresses[step.buffer] = self.reserve(slot, step.buffer.bytes)
                 case Control():
-                    (self._if if step.kind == "if" else self._loop)(step)
+                    (control.branch if step.kind == "if" else control.loop)(self, step)
 
     def _allocate(self, cells: Sequence[Sequence[Buffer]]) -> None:
         self._check_sizes([buffer for cell in cells for buffer in cell])
@@ -166,11 +169,12 @@ class Entry(Function):
             for need in dict.fromkeys(buffer.bytes for buffer in cell):
                 size = size.at_least(need)
             offsets.append(offsets[-1] + (size + (CACHE_LINE - 1) & -CACHE_LINE))
-        arena = self._reserve(self._new_slots(), offsets[-1])
+        arena = self.reserve(self.new_slots(), offsets[-1])
         for cell, offset in zip(cells, offsets, strict=False):
             self.addresses.update(dict.fromkeys(cell, arena + offset))
 
     def _stage(self, stage: Stage) -> None:
+        self.stages.append(stage)
         task, last = Task(self.module), stage.kernels[-1]
         KERNELS[last.kind](task, *stage.kernels)
         assert len(task.arguments) <= MAX_ARGUMENTS
@@ -179,87 +183,12 @@ class Entry(Function):
             for at, argument in enumerate(task.arguments):
                 self.arguments[at] = self._argument(argument)
             launch, function = self.module.routine(_launch, self.scratch_slot), f"ptr @{self.module.define(task)}"
-            status = self.call_integer(launch, self.context, function, self.arguments, task.count, task.scratch_bytes)
+            work = function, self.arguments, task.count, task.scratch_bytes
+            status = self.call_integer(launch, self.context, *work, len(self.stages) - 1)
             with self.when(status):
                 self.leave(status)
 
     def _argument(self, argument: Hashable) -> Any:
         if isinstance(argument, Buffer):
-            return self._address(argument).address()
+            return self.address(argument).address()
         return self._message(argument.text) if isinstance(argument, Message) else argument
-
-    def _copy(self, target: Pointer, source: Pointer, size: Dim | Value) -> None:
-        self.call("llvm.memcpy.p0.p0.i64", target, source, size, "i1 false")
-
-    def _publish(self, step: Control, places: Sequence[Value], shapes: Sequence[Sequence[Value]]) -> None:
-        for index, buffer in step.results.items():
-            self.addresses[buffer] = self.pointer(places[index], U8)
-        for symbol, (index, axis) in step.extents.items():
-            self.known[symbol] = shapes[index][axis]
-
-    def _if(self, step: Control) -> None:
-        condition, *captured = map(self._address, step.operands)
-        places = [self.variable(0) for _ in step.plans[0].outputs]
-        shapes = [[self.variable(0) for _ in output.shape] for output in step.plans[0].outputs]
-        for holds in self.branches(condition.view(BOOL)[0]):
-            plan = step.plans[0 if holds else 1]
-            self.addresses.update(zip(plan.inputs, captured, strict=True))
-            self._run(plan, [self._new_slots() for _ in plan.outputs])
-            for output, place, shape in zip(plan.outputs, places, shapes, strict=True):
-                place.set(self._address(output).address())
-                for variable, extent in zip(shape, output.shape, strict=True):
-                    variable.set(extent)
-        self._publish(step, [place.value for place in places], [[size.value for size in shape] for shape in shapes])
-
-    def _loop(self, step: Control) -> None:
-        """Each carried value has two slots: an iteration reads the one and writes the other."""
-        (body,), carried = step.plans, step.attrs["carried"]
-        limit, going, *operands = step.operands
-        state_slots = [self._new_slots(2) for _ in range(carried)]
-        scan_slots = [self._new_slots() for _ in body.outputs[1 + carried :]]
-        places = [self.variable(self._reserve(slot, 0).address()) for slot in scan_slots]
-        shapes = [[self.variable(extent) for extent in shape] for shape in step.attrs["initial_shapes"]]
-        for slot, initial in reversed(list(zip(state_slots, operands, strict=False))):
-            self._copy(place := self._reserve(slot + 1, initial.bytes), self._address(initial), initial.bytes)
-            places.insert(0, self.variable(place.address()))
-        for scan in body.outputs[1 + carried :]:
-            unknown = {symbol: 0 for symbol in dims.symbols(*scan.shape) if symbol not in self.known}
-            shapes.append([self.variable(dims.substitute(extent, unknown)) for extent in (0, *scan.shape)])
-        iteration, is_going = self.array(I64, 1), self.variable(self._address(going).view(BOOL)[0], BOOL)
-        iteration[0], trips = 0, self._address(limit).view(I64)[0]
-        with self.repeat(lambda: is_going.value & (iteration[0] < trips)):
-            with self.when((self.pointer(self.context[abi.STOP], I64)).atomic_load()):
-                self.leave(abi.STOPPED)
-            number = self.symbol(iteration[0])
-            states = [self.pointer(place.value, U8) for place in places[:carried]]
-            addresses = [iteration.view(U8), *states, *map(self._address, operands[carried:])]
-            self.addresses.update(zip(body.inputs, addresses, strict=True))
-            for state, shape in zip(body.inputs[1 : 1 + carried], shapes, strict=False):
-                for extent, variable in zip(state.shape, shape, strict=True):
-                    if isinstance(extent, Symbol) and extent not in self.known:
-                        self.known[extent] = variable.value
-            self._run(
-                body,
-                [
-                    self._new_slots(),
-                    *(slot + number % 2 for slot in state_slots),
-                    *(self._new_slots() for _ in scan_slots),
-                ],
-            )
-            is_going.set(self._address(body.outputs[0]).view(BOOL)[0])
-            for index, (output, place, shape) in enumerate(zip(body.outputs[1:], places, shapes, strict=True)):
-                address, extents = self._address(output), output.shape
-                if index >= carried:
-                    for variable, extent in zip(shape[1:], extents, strict=True):
-                        message = evaluate.escape(step.origin) + ": a scan output's shape changed between iterations"
-                        self._fail_if(variable.value.differs(extent) & (iteration[0] > 0), message)
-                    stack = self._reserve(
-                        scan_slots[index - carried], (number + 1) * output.bytes, number * output.bytes
-                    )
-                    self._copy(stack + number * output.bytes, address, output.bytes)
-                    address, extents = stack, (number + 1, *extents)
-                place.set(address.address())
-                for variable, extent in zip(shape, extents, strict=True):
-                    variable.set(extent)
-            iteration[0] = number + 1
-        self._publish(step, [place.value for place in places], [[size.value for size in shape] for shape in shapes])

@@ -4,9 +4,8 @@ import functools
 import operator
 from collections.abc import Callable
 
-from onnxjit.backends.cpu import maths
+from onnxjit.backends.cpu import libm, maths, trigonometry
 from onnxjit.backends.cpu.values import Value
-from onnxjit.ir import primitives
 from onnxjit.ir.dtypes import F64
 
 
@@ -39,7 +38,9 @@ def _quotient(a: Value, b: Value) -> Value:
 
 
 def _remainder(a: Value, b: Value) -> Value:
-    return maths.from_c_library("fmod", a, b) if a.is_float else b.equals(0).select(0, a - _quotient(a, b) * b)
+    if a.is_float:
+        return libm.for_float64("fmod", maths.fmod)(a, b)
+    return b.equals(0).select(0, a - _quotient(a, b) * b)
 
 
 def _floor_quotient(a: Value, b: Value) -> Value:
@@ -49,7 +50,7 @@ def _floor_quotient(a: Value, b: Value) -> Value:
 
 def _power(base: Value, exponent: Value) -> Value:
     if base.is_float:
-        return maths.from_c_library("pow", base, exponent)
+        return libm.for_float64("pow", maths.power)(base, exponent)
     f, (base, exponent) = base.function, base.alike(exponent)
     is_fraction = (exponent < 0) & abs(base).differs(1)
     starts = (1, base, (exponent < 0).select(exponent & 1, exponent))
@@ -69,15 +70,18 @@ def _shift(shift: Callable[[Value, Value], Value], x: Value, amount: Value) -> V
     return is_far.select(shift(shifted, x.function.value(1, x.dtype)), shifted)
 
 
+_ON_FLOAT32 = (
+    *(maths.expm1, maths.log1p, maths.erf),
+    *(maths.sinh, maths.cosh, maths.tanh, maths.asinh, maths.acosh, maths.atanh),
+    *(trigonometry.sin, trigonometry.cos, trigonometry.tan, trigonometry.asin, trigonometry.acos, trigonometry.atan),
+)
 OPERATIONS: dict[str, Callable[..., Value]] = {
-    **{name: functools.partial(maths.from_c_library, name) for name in primitives.FLOAT_FUNCTIONS},
+    **{function.__name__: libm.for_float64(function.__name__, function) for function in _ON_FLOAT32},
     **{name: operator.methodcaller("intrinsic", name) for name in ("sqrt", "floor", "ceil")},
     **{name: getattr(operator, name) for name in ("neg", "abs", "add", "sub", "mul", "xor", "lt", "le")},
     "round": operator.methodcaller("intrinsic", "roundeven"),
     "exp": maths.exp,
     "log": maths.log,
-    "erf": maths.erf,
-    "tanh": maths.tanh,
     "logistic": lambda x: 1 / maths.logistic_divisor(x),
     "eq": Value.equals,
     "not": operator.invert,
