@@ -60,7 +60,12 @@ class _Context:
         words[abi.ENTRY], words[abi.WEIGHTS] = program.library["entry"], memory.address(program.weights)
         words[abi.FLUSH_DENORMALS] = program.flush_denormals
         words[abi.GROW] = ctypes.cast(self.grow, ctypes.c_void_p).value
-        words[abi.STOP], words[abi.SEED] = ctypes.addressof(_NEVER_STOP), int.from_bytes(os.urandom(7))
+        words[abi.STOP] = ctypes.addressof(_NEVER_STOP)
+        words[abi.SEED] = (
+            int.from_bytes(os.urandom(7))
+            if program.seed is None
+            else (program.seed + (next(program.context_numbers) << 40)) % 2**62
+        )
 
 
 class Call:
@@ -75,10 +80,17 @@ class Call:
 
 class Program:
     def __init__(
-        self, artifact: Artifact, support: linker.Support, input_count: int, threads: int, flush_denormals: bool = False
+        self,
+        artifact: Artifact,
+        support: linker.Support,
+        input_count: int,
+        threads: int,
+        flush_denormals: bool = False,
+        seed: int | None = None,
     ) -> None:
         self.description, self.weights = artifact.description, artifact.weights
         self.support, self.threads, self.flush_denormals = support, threads, flush_denormals
+        self.seed, self.context_numbers = seed, itertools.count()
         self.library = linker.link(artifact.code, "entry")
         self.dtypes = [dtype_named(name) for name, _ in self.description["outputs"]]
         self.ranks = [rank for _, rank in self.description["outputs"]]

@@ -23,10 +23,12 @@ def _machine(target: Target) -> llvm.TargetMachine:
     return platform.create_target_machine(cpu=target.processor, opt=2, reloc="pic", codemodel="small")
 
 
-def machine_code(module: Module) -> bytes:
+def machine_code(module: Module, *unoptimised: str) -> bytes:
     machine, parsed = _machine(module.target), llvm.parse_assembly(module.text())
     parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
     parsed.verify()
+    for name in unoptimised:
+        parsed.get_function(name).add_function_attribute("optnone")
     # The kernels are vectorised and unrolled as they should be. LLVM's own attempts would only cost time.
     options = llvm.create_pipeline_tuning_options(speed_level=1)
     options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = options.loop_interleaving = False
@@ -60,8 +62,8 @@ def compile_plan(plan: Plan, target: Target) -> Artifact:
         "messages": list(entry.messages),
         "outputs": [(output.dtype.name, len(output.shape)) for output in plan.outputs],
         "shapes_follow_inputs": all(dims.symbols(*output.shape) <= fed for output in plan.outputs),
-        "stages": [_describe(stage) for stage in getattr(entry, "stages", [*plan.stages()])],
+        "stages": [_describe(stage) for stage in entry.stages],
     }
-    return Artifact.with_constants(
-        description, machine_code(module), list(entry.constants.values()), entry.constant_bytes
-    )
+    # The entry point is long and runs once a run: optimising it would take half the compile time for nothing.
+    code = machine_code(module, "entry")
+    return Artifact.with_constants(description, code, list(entry.constants.values()), entry.constant_bytes)

@@ -1,7 +1,7 @@
 """Choosing a kernel for each anchor, and arranging its operands as that kernel wants them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from onnxjit import ir
@@ -43,7 +43,7 @@ class Selector:
     exact: bool  # whether to forgo the rewrites that change how rounding errors and NaN spread
 
     def select(self, graph: Graph) -> Graph:
-        rules = {
+        rules: dict[str, Callable[..., Tensor | None]] = {
             "matmul": self._matmul,
             "conv": self._conv,
             "window": self._pool,
@@ -86,12 +86,13 @@ class Selector:
             operands = [_reshaped(repeated, *x.shape[:-1], filters), _reshaped(w, math.prod(kernel), filters)]
             return self._window(node, operands, kernel=tuple(kernel), combiner="add")
         width = self.target.vector_bytes // node.dtype.itemsize
-        is_plain = (groups, attrs["strides"], attrs["dilations"], node.dtype) == (1, (1, 1), (1, 1), dtypes.F32)
-        if is_plain and kernel == [3, 3] and not self.exact and winograd.pays(node.shape[1:-1], depth, filters, width):
-            tiling = Tiling.best(self.target, node.dtype, filters)
-            x = _stored(ir.pad(x, [0] * 4, [0, 0, 0, -depth % width]))
-            w = _packed(_reshaped(ir.move_axis(w, 2, 0), depth * 9, filters), tiling.panel)
-            return make("winograd", [x, w], node.shape, node.dtype, before=attrs["before"], tiling=tiling)
+        if groups == 1 and node.dtype == dtypes.F32 and set(attrs["strides"]) == {1} and depth and not self.exact:
+            method = winograd.choose(node.shape, kernel, attrs["dilations"], depth, width)
+            if method is not None:
+                tiling = Tiling.best(self.target, node.dtype, filters)
+                x = _stored(ir.pad(x, [0] * x.rank, [*[0] * (x.rank - 1), -depth % width]))
+                w = _packed(_reshaped(ir.move_axis(w, -2, 0), depth * method.taps, filters), tiling.panel)
+                return make("winograd", [x, w], node.shape, node.dtype, **attrs, tiling=tiling, method=method)
         if groups == 1 or depth % 2 == 0:
             x, w = integers.narrowed(x, w)
             depth = ir.static_dim(w.shape[-2])

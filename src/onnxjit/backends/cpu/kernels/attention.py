@@ -2,7 +2,7 @@
 
 import functools
 
-from onnxjit.backends.cpu.kernels.contract import Left, Right, each_vector
+from onnxjit.backends.cpu.kernels.operands import Left, Right, each_vector
 from onnxjit.backends.cpu.kernels.reductions import exponentiate
 from onnxjit.backends.cpu.kernels.tile import Rows, Tiling
 from onnxjit.backends.cpu.render import render
@@ -10,7 +10,7 @@ from onnxjit.backends.cpu.task import Lanes, Task
 from onnxjit.backends.cpu.values import Value
 from onnxjit.ir import Dim, Shape, dims
 from onnxjit.ir.plan import Kernel
-from onnxjit.ir.scalar import Access, Given, inline, index_symbols
+from onnxjit.ir.scalar import Access, Given, index_symbols, inline
 
 BAND = 4  # tiles of queries that share each panel of keys and values while it is in L1
 

@@ -1,6 +1,6 @@
 """Recurrent cells. Directions and groups of rows are independent, so each gets a thread for the whole sequence."""
 
-from onnxjit.backends.cpu.kernels.contract import Right
+from onnxjit.backends.cpu.kernels.operands import Right
 from onnxjit.backends.cpu.kernels.tile import Rows
 from onnxjit.backends.cpu.render import render, render_all
 from onnxjit.backends.cpu.task import Task, task_count

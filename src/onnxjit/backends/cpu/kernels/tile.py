@@ -151,9 +151,6 @@ def _tile(f: Function, tiling: Tiling, vectors: int, a_type: DType, b_type: DTyp
         # A small tile keeps several sums for each result, or it would wait for its own additions.
         chains = 4 if len(cells) <= BUSY // 4 else 2 if len(cells) < BUSY - 1 else 1
         sums = [{cell: f.variable(0, dtype, width) for cell in cells} for _ in range(chains)]
-        with f.when(accumulate):
-            for row, vector in cells:
-                sums[0][row, vector].set((c + row * c_stride + vector * width).load(width))
         starts = [a + (a_stride[row] if isinstance(a_stride, Pointer) else row * a_stride) for row in range(rows)]
         fetched = f.variable(0)
 
@@ -174,11 +171,13 @@ def _tile(f: Function, tiling: Tiling, vectors: int, a_type: DType, b_type: DTyp
                         (ahead + fetched.value).prefetch()
                         fetched.set(fetched.value + ahead_step)
                     step(lefts, right, block * UNROLL + k, k)
-            for k in f.loop(depth // UNROLL * UNROLL, depth):
-                step(lefts, right, k, 0)
-        for row, vector in cells:
-            first, *others = (chain[row, vector].value for chain in sums)
-            (c + row * c_stride + vector * width).store(sum(others, first))
+            for last in f.loop(depth // UNROLL * UNROLL, depth):
+                step(lefts, right, last, 0)
+        totals = [sum((chain[cell].value for chain in sums[1:]), sums[0][cell].value) for cell in cells]
+        for adds in f.branches(accumulate):
+            for (row, vector), total in zip(cells, totals, strict=True):
+                place = c + (row * c_stride + vector * width)
+                place.store(total + place.load(width) if adds else total)
 
     for rows in range(tiling.rows, 0, -1):
         with f.when(f.value(count).equals(rows)):

@@ -9,12 +9,12 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from onnxjit.backends.cpu.kernels.contract import Left, Right, each_vector
+from onnxjit.backends.cpu.kernels.operands import Left, Right, each_vector
 from onnxjit.backends.cpu.kernels.tile import Prefetch, Tiling
+from onnxjit.backends.cpu.language import Function
 from onnxjit.backends.cpu.operations import OPERATIONS
 from onnxjit.backends.cpu.render import cost, render
 from onnxjit.backends.cpu.task import Lanes, Task
-from onnxjit.backends.cpu.language import Function
 from onnxjit.backends.cpu.values import Pointer, Value
 from onnxjit.ir import Dim, Shape, dims, dtypes
 from onnxjit.ir.dtypes import I64

@@ -1,211 +1,267 @@
-"""3x3 convolution by Winograd's F(4x4, 3x3): 36 products for a tile of 16 results, instead of 144.
+"""Stride-1 convolution by Winograd's method, along one axis or two. F(4x4, 3x3), say, needs 36 products for 144.
 
-Filters are transformed block by block on every run. Stored transformed, they would be four times as large,
+Filters are transformed slab by slab on every run. Stored transformed, they would be several times as large,
 and reading them would take longer than transforming them.
 """
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from onnxjit.backends.cpu.kernels.contract import each_vector
+from onnxjit.backends.cpu.kernels.operands import each_vector
 from onnxjit.backends.cpu.kernels.tile import Prefetch, Rows, Tiling
+from onnxjit.backends.cpu.kernels.toom_cook import Filtering
 from onnxjit.backends.cpu.language import Function
-from onnxjit.backends.cpu.render import cost, render
-from onnxjit.backends.cpu.task import CACHE_LINE, THREADS, Task
+from onnxjit.backends.cpu.render import render
+from onnxjit.backends.cpu.task import CACHE_LINE, THREADS, Lanes, Task
 from onnxjit.backends.cpu.values import Pointer, Value
 from onnxjit.ir import Dim, Shape, dims
-from onnxjit.ir.dtypes import F32, I64
+from onnxjit.ir.dtypes import F32, I64, U64
 from onnxjit.ir.plan import Kernel
-from onnxjit.ir.scalar import Load, walk
+from onnxjit.ir.scalar import Load, Lookup, walk
 
-OUT, IN = 4, 6  # a tile's side
-PLANES = IN * IN
-# The polynomials are evaluated at 0, ±A, ±B and infinity. These points lose fewer bits than ±1 and ±2.
-A, B = 0.625, 1.5
-DEPTH = 64  # input channels in a block
 TILES = 96  # in a block
+SLAB = 2304  # planes times input channels: the transformed filters of one panel, which share L2 with the sums
+DIRECT = Filtering(1, 1)
 
-# Cycles to transform one vector, for the cost model.
-INPUT_CYCLES, FILTER_CYCLES, OUTPUT_CYCLES = 90, 60, 70
+
+class Method(NamedTuple):
+    """A filtering for each spatial axis, of which one or two are not DIRECT."""
+
+    axes: tuple[Filtering, ...]
+
+    @property
+    def passes(self) -> tuple[Filtering, Filtering]:
+        *_, first, second = DIRECT, *(axis for axis in self.axes if axis != DIRECT)
+        return first, second
+
+    @property
+    def planes(self) -> int:
+        return math.prod(axis.size for axis in self.axes)
+
+    @property
+    def taps(self) -> int:
+        return math.prod(axis.taps for axis in self.axes)
+
+    def grid(self, positions: Shape, dilations: Sequence[int]) -> Shape:
+        """Tiles on each axis. A dilated tile takes every d-th position, so d of them interleave."""
+        spans = zip(positions, self.axes, dilations, strict=True)
+        return tuple(dims.ceil_div(extent, axis.results * gap) * gap for extent, axis, gap in spans)
+
+    def cycles(self) -> tuple[int, int, int]:
+        """To transform one vector of a tile's inputs, of the filter, and of a tile's sums."""
+        first, second = self.passes
+        sweeps = self.planes * (first.size + second.size) // 5
+        return sweeps + self.planes // 2 + 4, self.planes * 5 // 3, sweeps * 3 // 4 + self.planes // 2 + 4
 
 
-def pays(positions: Shape, channels: int, filters: int, width: int) -> bool:
-    """Whether this beats direct convolution, on the sizes that are known."""
-    height, across = (dims.estimate(extent) for extent in positions)
-    tiles = math.ceil(height / OUT) * math.ceil(across / OUT)
+def choose(shape: Shape, kernel: Sequence[int], dilations: Sequence[int], channels: int, width: int) -> Method | None:
+    """The quickest method for a result of `shape`, or None if direct convolution is about as quick."""
+    long = [taps for taps in kernel if taps > 1]
+    if len(long) not in (1, 2):
+        return None
+    batch, filters = dims.estimate(shape[0], 1), dims.estimate(shape[-1])
+    positions = tuple(dims.estimate(extent, 256) for extent in shape[1:-1])
     ins, outs = math.ceil(channels / width), math.ceil(filters / width)
-    transforms = (
-        tiles * (ins * INPUT_CYCLES + outs * OUTPUT_CYCLES) + math.ceil(tiles / TILES) * channels * outs * FILTER_CYCLES
-    )
-    products = max(tiles, 4) * PLANES * (channels + 8) * outs / 2
-    return transforms + products < 0.85 * height * across * 9 * channels * outs / 2
+
+    def cycles(method: Method) -> float:
+        tiles, (inputs, weights, sums) = (
+            batch * dims.estimate(dims.product(method.grid(positions, dilations))),
+            method.cycles(),
+        )
+        transforms = tiles * (ins * inputs + outs * sums) + math.ceil(tiles / TILES) * channels * outs * weights
+        slab = min(channels, SLAB // method.planes)
+        return transforms + max(tiles, 4) * method.planes * channels * outs * (1 + 5 / slab) / 2
+
+    # Errors multiply over the axes. These sizes keep one operator's within 5e-6.
+    sizes = (6, 8) if len(long) == 2 else (6, 8, 10)
+    options = [[Filtering(n, taps) for n in sizes if n > taps] if taps > 1 else [DIRECT] for taps in kernel]
+    best = min(map(Method, itertools.product(*options)), key=cycles, default=None)
+    direct = batch * math.prod(positions) * math.prod(kernel) * channels * outs / 2
+    return best if best is not None and cycles(best) < 0.85 * direct else None
 
 
-def _transform_input(d: Sequence[Value]) -> list[Value]:
-    def pair(point: float, other: float) -> list[Value]:
-        even, odd = d[2].fma(-other * other, d[4]), d[1].fma(-other * other, d[3])
-        return [odd.fma(point, even), odd.fma(-point, even)]
-
-    def end(first: int) -> Value:
-        return d[first].fma(A * A * B * B, d[first + 2].fma(-A * A - B * B, d[first + 4]))
-
-    return [end(0), *pair(A, B), *pair(B, A), end(1)]
-
-
-def _transform_filter(g: Sequence[Value]) -> list[Value]:
-    """Lagrange's denominators are left to the output transform, which runs less often."""
-
-    def pair(point: float) -> list[Value]:
-        even = g[2].fma(point * point, g[0])
-        return [g[1].fma(point, even), g[1].fma(-point, even)]
-
-    return [g[0], *pair(A), *pair(B), g[2]]
-
-
-def _transform_output(m: Sequence[Value]) -> list[Value]:
-    a, b = 1 / (2 * A * A * (A * A - B * B)), 1 / (2 * B * B * (B * B - A * A))
-    parts = [(m[1] + m[2], m[3] + m[4]), (m[1] - m[2], m[3] - m[4])]
-    results = []
-    for power, extra in enumerate([m[0] * (1 / (A * A * B * B)), None, None, m[5]]):
-        near, far = parts[power % 2]
-        rest = far * (b * B**power) if extra is None else far.fma(b * B**power, extra)
-        results.append(near.fma(a * A**power, rest))
-    return results
-
-
-def _input_tile(f: Function, width: int) -> None:
-    """Transform `vectors` vectors of one tile. `pixels` holds the addresses of its 36 pixels."""
+def _input_tile(f: Function, method: Method, width: int) -> None:
+    """Transform `vectors` vectors of one tile, from `start` on. `pixels` holds the address of each of its pixels."""
     pixels, start, vectors = f.pointer_parameter(I64), f.integer_parameter(), f.integer_parameter()
     into, plane = f.pointer_parameter(F32), f.integer_parameter()
-    halfway = f.array(F32, PLANES * DEPTH)
-    for j in f.loop(IN):
-        column = [f.pointer(pixels[i * IN + j], F32) + start for i in range(IN)]
+    (first, second), pitch = method.passes, SLAB // method.planes // width * width
+    halfway = f.array(F32, SLAB)
+
+    def source(i: Dim, j: Dim) -> Pointer:
+        return f.pointer(pixels[i * second.size + j], F32) + start
+
+    def middle(i: Dim, j: Dim) -> Pointer:
+        return source(i, j) if first == DIRECT else halfway + (i * second.size + j) * pitch
+
+    def sweep(axis: Filtering, sources: Sequence[Pointer], targets: Sequence[Pointer]) -> None:
         for vector in f.loop(vectors):
-            for i, value in enumerate(_transform_input([(pixel + vector * width).load(width) for pixel in column])):
-                (halfway + ((i * IN + j) * DEPTH + vector * width)).store(value)
-    for i, vector in f.nest([IN, vectors]):
-        row = [(halfway + ((i * IN + j) * DEPTH + vector * width)).load(width) for j in range(IN)]
-        for j, value in enumerate(_transform_input(row)):
-            (into + ((i * IN + j) * plane + vector * width)).store(value)
+            values = axis.transform_input([(place + vector * width).load(width) for place in sources])
+            for place, value in zip(targets, values, strict=True):
+                (place + vector * width).store(value)
+
+    for j in f.loop(second.size if first != DIRECT else 0):
+        sweep(first, [source(i, j) for i in range(first.size)], [middle(i, j) for i in range(first.size)])
+    for i in f.loop(first.size):
+        columns = range(second.size)
+        sweep(second, [middle(i, j) for j in columns], [into + (i * second.size + j) * plane for j in columns])
 
 
-def _output_tile(f: Function, tiling: Tiling) -> None:
-    """From one tile's 36 sums to its results, as [4, 4, panel]."""
-    sums, plane, into, vectors = (
-        f.pointer_parameter(F32),
-        f.integer_parameter(),
-        f.pointer_parameter(F32),
-        f.integer_parameter(),
-    )
-    width, halfway = tiling.width, f.array(F32, OUT * IN * tiling.width)
+def _output_tile(f: Function, method: Method, tiling: Tiling) -> None:
+    """From one tile's sums to its results, as [results, panel]."""
+    sums, plane = f.pointer_parameter(F32), f.integer_parameter()
+    into, vectors = f.pointer_parameter(F32), f.integer_parameter()
+    (first, second), width = method.passes, tiling.width
+    halfway = f.array(F32, method.planes * width)
     for vector in f.loop(vectors):
-        for j in f.loop(IN):
-            column = [(sums + ((i * IN + j) * plane + vector * width)).load(width) for i in range(IN)]
-            for i, value in enumerate(_transform_output(column)):
-                (halfway + (i * IN + j) * width).store(value)
-        for row in f.loop(OUT):
-            values = _transform_output([(halfway + (row * IN + k) * width).load(width) for k in range(IN)])
-            for k, value in enumerate(values):
-                (into + ((row * OUT + k) * tiling.panel + vector * width)).store(value)
+
+        def total(i: Dim, j: Dim, vector: Dim = vector) -> Value:
+            return (sums + ((i * second.size + j) * plane + vector * width)).load(width)
+
+        for j in f.loop(second.size if first != DIRECT else 0):
+            for row, value in enumerate(first.transform_output([total(i, j) for i in range(first.size)])):
+                (halfway + (row * second.size + j) * width).store(value)
+        for i in f.loop(first.results):
+            values = [
+                total(i, j) if first == DIRECT else (halfway + (i * second.size + j) * width).load(width)
+                for j in range(second.size)
+            ]
+            for column, value in enumerate(second.transform_output(values)):
+                (into + ((i * second.results + column) * tiling.panel + vector * width)).store(value)
 
 
 def _plane(elements: Dim) -> Dim:
-    """A plane's size, an odd number of cache lines so that the 36 of them fall in different sets."""
+    """A plane's size: an odd number of cache lines, so that the planes fall in different sets."""
     line = CACHE_LINE // F32.itemsize
     return dims.round_up(elements, 2 * line) + line
 
 
+class _Convolution:
+    """One task: a block of tiles, transformed once, against some panels of filters."""
+
+    def __init__(self, task: Task, kernel: Kernel) -> None:
+        self.task, (self.x, self.w), self.output, self.attrs = task, kernel.operands, kernel.output, kernel.attrs
+        self.method: Method = kernel.attrs["method"]
+        self.tiling: Tiling = kernel.attrs["tiling"]
+        planes, width, panel = self.method.planes, self.tiling.width, self.tiling.panel
+        self.channels = dims.estimate(self.w.shape[0]) // self.method.taps
+        self.slabs = math.ceil(self.channels / (SLAB // planes // width * width))
+        self.depth = math.ceil(self.channels / self.slabs / width) * width
+        self.slabs = math.ceil(self.channels / self.depth)
+        self.grid = (self.output.shape[0], *self.method.grid(self.output.shape[1:-1], self.attrs["dilations"]))
+        self._divide(dims.product(self.grid), self.output.shape[-1])
+        most = dims.minimum(dims.product(self.grid), TILES)
+        self.inputs = task.scratch(F32, self.slabs * planes * _plane(most * self.depth))
+        self.sums = task.scratch(F32, planes * _plane(most * panel))
+        self.filters = task.scratch(F32, planes * _plane(self.depth * panel))
+        self.input_plane, self.sum_plane = (task.passed(_plane(most * size)) for size in (self.depth, panel))
+        self.filter_plane = _plane(self.depth * panel)
+
+    def _divide(self, tiles: Dim, filters: Dim) -> None:
+        """Splitting the tiles repeats the filters' transform, and splitting the filters repeats the tiles'."""
+        task, (input_cycles, filter_cycles, _) = self.task, self.method.cycles()
+        least, panels = dims.ceil_div(tiles, TILES), dims.ceil_div(filters, self.tiling.panel)
+        by_tiles = dims.maximum(dims.less(filters * filter_cycles, tiles * input_cycles), dims.less(1, least))
+        blocks = dims.minimum(dims.choose(by_tiles, dims.round_up(least, THREADS), 1), tiles)
+        parts = dims.clamp(dims.ceil_div(THREADS, blocks), 1, panels)
+        task.count = blocks * parts
+        blocks, parts = task.passed(blocks), task.passed(parts)
+        block, part = task.unflatten(task.number, (blocks, parts))
+        self.first_tile, end = task.part(task.passed(tiles), blocks, block)
+        self.count, self.panels = task.let(end - self.first_tile), task.part(panels, parts, part)
+
+    def _corner(self, tile: Dim) -> tuple[Dim, Shape]:
+        """The image that a tile lies in, and the position of its first result."""
+        image, *numbers = self.task.unflatten(self.task.let(self.first_tile + tile), self.grid)
+        places = zip(numbers, self.method.axes, self.attrs["dilations"], strict=True)
+        return image, tuple(self.task.let(n // gap * gap * axis.results + n % gap) for n, axis, gap in places)
+
+    def _positions(self, corner: Sequence[Dim], counts: Sequence[Dim]) -> Iterator[tuple[Shape, Shape]]:
+        for steps in self.task.nest(counts):
+            yield steps, tuple(at + i * gap for at, i, gap in zip(corner, steps, self.attrs["dilations"], strict=True))
+
+    def transform_inputs(self) -> None:
+        task, x, width, sizes = self.task, self.x, self.tiling.width, [axis.size for axis in self.method.axes]
+        zeros, pixels = task.scratch(F32, x.shape[-1]), task.array(I64, self.method.planes)
+        for vector in task.loop(x.shape[-1] // width):
+            (zeros + vector * width).store(task.value(0, F32).spread(width))
+        for tile in task.loop(self.count):
+            image, corner = self._corner(tile)
+            for steps, at in self._positions([a - b for a, b in zip(corner, self.attrs["before"], strict=True)], sizes):
+                load = x.at(image, *at, 0)
+                assert isinstance(load, Load)
+                address = (task.buffer(load.buffer) + load.position).address()
+                for position, extent in zip(at, x.shape[1:], strict=False):
+                    address = (task.value(position).view(U64) < extent).select(address, zeros.address())
+                pixels[dims.flatten(steps, sizes)] = address
+            for slab in task.loop(self.slabs):
+                start, into = (
+                    slab * self.depth,
+                    self.inputs + (slab * self.method.planes * self.input_plane + tile * self.depth),
+                )
+                vectors = dims.minimum(self.depth, x.shape[-1] - start) // width
+                task.call(
+                    task.module.routine(_input_tile, self.method, width), pixels, start, vectors, into, self.input_plane
+                )
+
+    def transform_filters(self, start: Dim, count: Dim, vectors: Sequence[Lanes]) -> None:
+        task, (first, second), taps = self.task, self.method.passes, self.method.taps
+        for channel in task.loop(count):
+            for offset, lanes in each_vector(task, vectors):
+                g = [render(task, self.w.at((start + channel) * taps + k, lanes.index), lanes) for k in range(taps)]
+                columns = [first.transform_filter(g[k :: second.taps]) for k in range(second.taps)]
+                place = self.filters + (channel * self.tiling.panel + offset)
+                for i, row in enumerate(zip(*columns, strict=True)):
+                    for j, value in enumerate(second.transform_filter(row)):
+                        (place + (i * second.size + j) * self.filter_plane).store(value)
+
+    def _next_filters(self, panel: Dim, start: Dim, count: Dim) -> Prefetch | None:
+        """A prefetch of the packed filters that follow these channels'."""
+        task, taps = self.task, self.method.taps
+        scalars = list(walk(self.w.at(start * taps, panel * self.tiling.panel)))
+        loads = [s for s in scalars if isinstance(s, Load) and s.buffer.shape[-1:] == (self.tiling.panel,)]
+        if len(loads) != 1 or any(isinstance(scalar, Lookup) for scalar in scalars):
+            return None
+        elements, tiles = count * taps * self.tiling.panel, dims.ceil_div(self.count, self.tiling.rows)
+        following = task.buffer(loads[0].buffer) + (loads[0].position + elements)
+        return Prefetch(task, following, elements * loads[0].dtype.itemsize, self.method.planes * tiles * count)
+
+    def multiply(self, panel: Dim, vectors: Sequence[Lanes]) -> None:
+        task, tiling, planes = self.task, self.tiling, self.method.planes
+        for slab in task.loop(self.slabs):
+            start = slab * self.depth
+            count = task.let(dims.minimum(self.depth, self.channels - start))
+            self.transform_filters(start, count, vectors)
+            ahead = self._next_filters(panel, start, count)
+            for plane in task.loop(planes):
+                left = Rows(self.inputs + (slab * planes + plane) * self.input_plane, self.depth, count)
+                right = self.filters + plane * self.filter_plane
+                for top, rows in tiling.row_tiles(task, self.count):
+                    into = self.sums + (plane * self.sum_plane + top * tiling.panel)
+                    tiling.multiply(task, rows, left.skip(top), right, into, tiling.panel, len(vectors), slab, ahead)
+
+    def finish(self, vectors: Sequence[Lanes]) -> None:
+        task, tiling, sizes = self.task, self.tiling, [axis.results for axis in self.method.axes]
+        results, routine = (
+            task.array(F32, math.prod(sizes) * tiling.panel),
+            task.module.routine(_output_tile, self.method, tiling),
+        )
+        for tile in task.loop(self.count):
+            task.call(routine, self.sums + tile * tiling.panel, self.sum_plane, results, len(vectors))
+            image, corner = self._corner(tile)
+            room = zip(sizes, self.output.shape[1:], corner, self.attrs["dilations"], strict=False)
+            counts = [task.let(dims.clamp(dims.ceil_div(extent - at, gap), 0, size)) for size, extent, at, gap in room]
+            for steps, at in self._positions(corner, counts):
+                for offset, lanes in each_vector(task, vectors):
+                    value = (results + (dims.flatten(steps, sizes) * tiling.panel + offset)).load(lanes.width)
+                    render(task, self.output.at(image, *at, lanes.index), lanes, value)
+
+
 def winograd(task: Task, kernel: Kernel) -> None:
-    """x is [batch, height, width, channels], in memory and in whole vectors; w is [channels * 9, filters]."""
-    (x, w), output, tiling = kernel.operands, kernel.output, kernel.attrs["tiling"]
-    batch, height, across, filters = output.shape
-    channels, width, panel_size = w.shape[0] // 9, tiling.width, tiling.panel
-    assert isinstance(x.value, Load) and isinstance(channels, int)
-    grid = (batch, dims.ceil_div(height, OUT), dims.ceil_div(across, OUT))
-    tiles, panels = dims.product(grid), dims.ceil_div(filters, panel_size)
-    depth = math.ceil(channels / math.ceil(channels / DEPTH) / width) * width
-    slabs = math.ceil(channels / depth)
-
-    # Splitting the tiles repeats the filters' transform, and splitting the filters repeats the tiles'.
-    least = dims.ceil_div(tiles, TILES)
-    by_tiles = dims.less(filters * FILTER_CYCLES, tiles * INPUT_CYCLES)
-    blocks = dims.minimum(
-        dims.choose(dims.maximum(by_tiles, dims.less(1, least)), dims.round_up(least, THREADS), 1), tiles
-    )
-    parts = dims.clamp(dims.ceil_div(THREADS, blocks), 1, panels)
-    task.count = blocks * parts
-    most = dims.minimum(tiles, TILES)
-    input_plane, sum_plane = (task.passed(_plane(most * size)) for size in (depth, panel_size))
-    filter_plane = _plane(depth * panel_size)
-    inputs = task.scratch(F32, slabs * PLANES * _plane(most * depth))
-    sums, transformed = task.scratch(F32, PLANES * _plane(most * panel_size)), task.scratch(F32, PLANES * filter_plane)
-    zeros, pixels = task.scratch(F32, x.shape[-1]), task.array(I64, PLANES)
-    results = task.array(F32, OUT * OUT * panel_size)
-
-    blocks, parts = task.passed(blocks), task.passed(parts)
-    block, part = task.unflatten(task.number, (blocks, parts))
-    first_tile, end_tile = task.part(task.passed(tiles), blocks, block)
-    count = task.let(end_tile - first_tile)
-
-    for vector in task.loop(x.shape[-1] // width):
-        (zeros + vector * width).store(task.value(0, F32).spread(width))
-    for tile in task.loop(count):
-        image, row, column = task.unflatten(task.let(first_tile + tile), grid)
-        for i, j in task.nest([IN, IN]):
-            at = (row * OUT + i - kernel.attrs["before"][0], column * OUT + j - kernel.attrs["before"][1])
-            is_inside = dims.product(
-                dims.at_most(0, p) * dims.less(p, n) for p, n in zip(at, x.shape[1:], strict=False)
-            )
-            load = x.at(image, *at, 0)
-            assert isinstance(load, Load)
-            address = (task.buffer(load.buffer) + load.position).address()
-            pixels[i * IN + j] = task.value(is_inside).differs(0).select(address, zeros.address())
-        for slab in task.loop(slabs):
-            vectors = dims.minimum(depth, x.shape[-1] - slab * depth) // width
-            into = inputs + (slab * PLANES * input_plane + tile * depth)
-            task.call(task.module.routine(_input_tile, width), pixels, slab * depth, vectors, into, input_plane)
-
-    for panel, vectors in tiling.panels(task, filters, *task.part(panels, parts, part)):
-        for slab in task.loop(slabs):
-            size = task.let(dims.minimum(depth, channels - slab * depth))
-            for channel in task.loop(size):
-                for offset, lanes in each_vector(task, vectors):
-                    taps = [render(task, w.at((slab * depth + channel) * 9 + k, lanes.index), lanes) for k in range(9)]
-                    columns = [_transform_filter(taps[k::3]) for k in range(3)]
-                    place = transformed + (channel * panel_size + offset)
-                    for i in range(IN):
-                        for j, value in enumerate(_transform_filter([column[i] for column in columns])):
-                            (place + (i * IN + j) * filter_plane).store(value)
-            ahead = _next_filters(
-                task, kernel, panel * panel_size, slab * depth, size, dims.ceil_div(count, tiling.rows)
-            )
-            for plane in task.loop(PLANES):
-                left = Rows(inputs + (slab * PLANES + plane) * input_plane, depth, size)
-                for top, rows in tiling.row_tiles(task, count):
-                    into = sums + (plane * sum_plane + top * panel_size)
-                    right = transformed + plane * filter_plane
-                    tiling.multiply(task, rows, left.skip(top), right, into, panel_size, len(vectors), slab, ahead)
-        for tile in task.loop(count):
-            task.call(
-                task.module.routine(_output_tile, tiling), sums + tile * panel_size, sum_plane, results, len(vectors)
-            )
-            image, row, column = task.unflatten(task.let(first_tile + tile), grid)
-            sizes = [task.let(dims.minimum(OUT, n - at * OUT)) for n, at in ((height, row), (across, column))]
-            for i, j in task.nest(sizes):
-                for offset, lanes in each_vector(task, vectors):
-                    value = (results + ((i * OUT + j) * panel_size + offset)).load(width)
-                    render(task, output.at(image, row * OUT + i, column * OUT + j, lanes.index), lanes, value)
-
-
-def _next_filters(task: Task, kernel: Kernel, column: Dim, channel: Dim, size: Dim, row_tiles: Dim) -> Prefetch | None:
-    """A prefetch of the packed filters that follow these `size` channels."""
-    loads = [
-        s
-        for s in walk(kernel.operands[1].at(channel * 9, column))
-        if isinstance(s, Load) and s.buffer.value is not None
-    ]
-    if len(loads) != 1 or any(symbol not in task.known for symbol in dims.symbols(loads[0].position)):
-        return None
-    elements = size * 9 * kernel.attrs["tiling"].panel
-    start = task.buffer(loads[0].buffer) + (loads[0].position + elements)
-    return Prefetch(task, start, elements * loads[0].dtype.itemsize, PLANES * row_tiles * size)
+    """x is [batch, *spatial, channels], in memory and in whole vectors; w is [channels * taps, filters]."""
+    convolution = _Convolution(task, kernel)
+    convolution.transform_inputs()
+    for panel, vectors in convolution.tiling.panels(task, kernel.output.shape[-1], *convolution.panels):
+        convolution.multiply(panel, vectors)
+        convolution.finish(vectors)
