@@ -54,12 +54,16 @@ def _stored_in_graph(graph: onnx.GraphProto, reads: set[str]) -> Iterator[struct
 
 
 def external_files(model: onnx.ModelProto, folder: Path | None) -> list[Path]:
-    """The files that hold the tensors which the model uses, each once and in a fixed order."""
+    return list(dict.fromkeys(tensors.external_path(tensor, folder) for tensor in external_tensors(model)))
+
+
+def external_tensors(model: onnx.ModelProto) -> list[onnx.TensorProto]:
+    """The tensors that the model uses and that lie in other files, in a fixed order."""
     weights = list(_stored_in_graph(model.graph, set()))
     for function in model.functions:
         weights += [*_stored(function.node, set()), *_stored_in_attributes(function.attribute_proto, set())]
     parts = (part for w in weights for part in ([w] if isinstance(w, onnx.TensorProto) else [w.values, w.indices]))
-    return list(dict.fromkeys(tensors.external_path(part, folder) for part in parts if tensors.is_external(part)))
+    return list(filter(tensors.is_external, parts))
 
 
 def _text(value: str | bytes) -> str:

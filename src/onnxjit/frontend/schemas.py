@@ -41,12 +41,20 @@ def _attribute_type(number: Any) -> str:
     return onnx.AttributeProto.AttributeType.Name(number).lower()
 
 
+def _allowed(formal: Any) -> set[str]:
+    """An input that takes even strings and complex numbers is meant for every type, including those added since."""
+    is_universal = {"tensor(string)", "tensor(complex64)"} <= formal.types
+    return {*formal.types, *_SPELLINGS.values()} if is_universal else formal.types
+
+
 class Schema:
     """One version of an operator, copied out of ONNX's registry because reading from that is slow."""
 
     def __init__(self, schema: Any, opset: int) -> None:
         self._schema, self._opset = schema, opset
-        self._inputs = [(formal.name, formal.type_str, formal.types, formal.is_homogeneous) for formal in schema.inputs]
+        self._inputs = [
+            (formal.name, formal.type_str, _allowed(formal), formal.is_homogeneous) for formal in schema.inputs
+        ]
         self._single = [formal.option == OpSchema.FormalParameterOption.Single for formal in schema.inputs]
         self._input_range = schema.min_input, schema.max_input
         self._output_range = schema.min_output, schema.max_output

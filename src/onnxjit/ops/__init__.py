@@ -12,6 +12,8 @@ from onnxjit.ops import (
     linear,
     logic,
     normalization,
+    optimizers,
+    optionals,
     packed,
     padding,
     pooling,

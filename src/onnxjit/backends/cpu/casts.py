@@ -76,6 +76,8 @@ def _encode(x: Value, dtype: DType) -> Value:
         # Adding a number whose last place is the smallest denormal makes the processor round.
         rounder = np.array(2.0 ** (1 - form.bias + dropped), x.dtype)
         code = (size < 2.0 ** (1 - form.bias)).select((size + rounder).view(integer) - int(rounder.view(integer)), code)
+    elif x.dtype == F32:  # the smallest value is a denormal of float32, whose exponent field does not tell its size
+        code = (size < 1.5 * 2.0**-form.bias).select(0, code)
     code = (code > form.largest).select(form.overflow, code.at_least(0))
     is_negative = x.view(integer) < 0
     if form.nan == form.sign_bit == form.overflow:  # these types have no negative zero
