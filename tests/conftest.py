@@ -1,10 +1,11 @@
-"""How tests run models, and how large grids of cases are cut down."""
+"""Where tests compile to, on which instruction sets, and how large grids of cases are cut down."""
 
 import itertools
 import random
 
 import pytest
-from models import evaluated
+
+from onnxjit.backends.cpu import targets
 
 
 def pytest_addoption(parser):
@@ -40,12 +41,15 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize(list(axes), cases, ids=ids)
 
 
-@pytest.fixture
-def run():
-    """`run(proto, feed)` gives the model's outputs. Sizes that it declares as dynamic stay symbolic."""
+@pytest.fixture(scope="session", autouse=True)
+def empty_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ONNXJIT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
 
-    def run(proto, feed):
-        sizes = [dim for value in proto.graph.input for dim in value.type.tensor_type.shape.dim]
-        return evaluated(proto, feed, dynamic=not all(dim.HasField("dim_value") for dim in sizes))
 
-    return run
+@pytest.fixture(params=[target.name for target in targets.supported()])
+def instruction_set(request, monkeypatch):
+    """Repeats a test on each instruction set that this machine can run."""
+    monkeypatch.setenv("ONNXJIT_CPU", request.param)
+    return request.param

@@ -1,12 +1,11 @@
-"""Building small models, and running them on the NumPy evaluator."""
+"""Building small models, and running them as compiled code."""
+
+import copy
 
 import numpy as np
 import onnx
 
-from onnxjit import ir
-from onnxjit.frontend.translate import Translator
-from onnxjit.ir.evaluate import evaluate
-from onnxjit.ir.values import NeedsFeed
+import onnxjit
 
 
 def noise(*shape, seed=0, scale=1.0, dtype=np.float32):
@@ -27,20 +26,16 @@ def model(body, feed, weights=None, outputs=("y",), opset=24, shapes=None):
     return result
 
 
-def evaluated(proto, feed, dynamic=False):
-    """The model's outputs by the evaluator. With `dynamic`, every axis of every input is a symbol."""
-    translator, fixed = Translator(proto, None), set()
-    translator.check_supported()
-    while True:
-        hints, inputs = {}, {}
-        for name in (name for name in feed if name not in fixed):
-            symbols = [ir.Symbol(f"{name}{axis}", 0, ir.dims.MAX_EXTENT) for axis in range(feed[name].ndim)]
-            hints.update(zip(symbols, feed[name].shape, strict=True))
-            inputs[name] = ir.placeholder(name, symbols if dynamic else feed[name].shape, feed[name].dtype)
-        with ir.Trace(optimistic=False, hints=hints) as trace:
-            try:
-                outputs = translator.outputs(inputs | {name: ir.constant(feed[name]) for name in fixed})
-            except NeedsFeed as needs:
-                fixed.update(needs.names)
-                continue
-        return evaluate(trace.graph(list(inputs.values()), outputs), [feed[name] for name in inputs])
+def with_dynamic_sizes(proto):
+    """A copy in which every axis of every input has a name of its own in place of its size."""
+    proto = copy.deepcopy(proto)
+    for value in proto.graph.input:
+        for axis, dim in enumerate(value.type.tensor_type.shape.dim):
+            dim.dim_param = f"{value.name}[{axis}]"
+    return proto
+
+
+def run_model(proto, feed, dynamic=False):
+    """The outputs of the compiled model. With `dynamic`, it is compiled without knowing any input's sizes."""
+    proto = with_dynamic_sizes(proto) if dynamic else proto
+    return onnxjit.InferenceSession(proto.SerializeToString()).run(None, feed)

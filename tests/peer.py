@@ -3,7 +3,7 @@
 import os
 
 import numpy as np
-from models import evaluated
+from models import run_model
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when onnxruntime is imported
 
@@ -16,5 +16,5 @@ def assert_like_onnxruntime(proto, feed, tolerance=1e-5):
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     expected = onnxruntime.InferenceSession(proto.SerializeToString(), options).run(None, feed)
     for dynamic in (False, True):
-        for got, wanted in zip(evaluated(proto, feed, dynamic), expected, strict=True):
+        for got, wanted in zip(run_model(proto, feed, dynamic), expected, strict=True):
             np.testing.assert_allclose(got, wanted, rtol=tolerance, atol=tolerance, strict=True)

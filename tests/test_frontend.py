@@ -6,12 +6,12 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from models import evaluated, model, noise
+from models import model, noise, run_model
 from onnx import helper, numpy_helper
 
 from onnxjit import ir
 from onnxjit.errors import InvalidArgument, InvalidGraph, InvalidProtobuf, NoSuchFile, Unsupported
-from onnxjit.frontend import reader
+from onnxjit.frontend import reader, tensors
 from onnxjit.frontend.translate import Translator
 
 X = {"x": noise(2, 3)}
@@ -36,10 +36,10 @@ def test_schema_body_with_optional_inputs_and_outputs(dynamic):
     feed = {"x": noise(4, 5), "labels": np.array([1, 0, 4, 2])}
     logs = feed["x"] - np.log(np.exp(feed["x"]).sum(1, keepdims=True))
     picked, weights = -logs[range(4), feed["labels"]], np.abs(noise(5))
-    (y,) = evaluated(model("y = SoftmaxCrossEntropyLoss(x, labels)", feed), feed, dynamic)
+    (y,) = run_model(model("y = SoftmaxCrossEntropyLoss(x, labels)", feed), feed, dynamic)
     np.testing.assert_allclose(y, picked.mean(), 1e-5)
     body = 'y, z = SoftmaxCrossEntropyLoss<reduction="none", ignore_index=4>(x, labels, w)'
-    y, z = evaluated(model(body, feed, {"w": weights}, ("y", "z"), opset=13), feed, dynamic)
+    y, z = run_model(model(body, feed, {"w": weights}, ("y", "z"), opset=13), feed, dynamic)
     np.testing.assert_allclose(y, picked * weights[feed["labels"]] * [1, 1, 0, 1], 1e-5)
     np.testing.assert_allclose(z, logs, 1e-5)
 
@@ -47,14 +47,14 @@ def test_schema_body_with_optional_inputs_and_outputs(dynamic):
 def test_error_inside_a_schema_body_names_the_models_node():
     feed = {"x": noise(2, 5), "labels": np.array([1, 5])}
     with pytest.raises(InvalidArgument, match=r"^NegativeLogLikelihoodLoss node 'y': index 5 is out of range"):
-        evaluated(model("y = NegativeLogLikelihoodLoss(x, labels)", feed), feed)
+        run_model(model("y = NegativeLogLikelihoodLoss(x, labels)", feed), feed)
 
 
 def test_function_attributes_defaults_and_nesting():
     leak = "Leak<slope>(a) => (b) { b = LeakyRelu<alpha: float = @slope>(a) }"
     outer = "Outer<rate: float = 0.5>(x) => (y) { y = local.Leak<slope: float = @rate>(x) }"
     body = "y = local.Outer(x) z = local.Outer<rate=2.0>(x) w = local.Leak(x)"
-    outputs = evaluated(with_functions(body, leak, outer, outputs="yzw"), X)
+    outputs = run_model(with_functions(body, leak, outer, outputs="yzw"), X)
     for actual, slope in zip(outputs, (0.5, 2, 0.01), strict=True):
         np.testing.assert_allclose(actual, np.where(X["x"] < 0, slope * X["x"], X["x"]), 1e-6)
 
@@ -64,7 +64,7 @@ def test_function_reference_inside_a_subgraph():
         then_branch = g () => (r) { r = LeakyRelu<alpha: float = @slope>(a) },
         else_branch = g () => (r) { r = Identity(a) }> }"""
     feed = X | {"c": np.array(True)}
-    (y,) = evaluated(with_functions("y = local.F<slope=0.0>(x, c)", function, feed=feed), feed)
+    (y,) = run_model(with_functions("y = local.F<slope=0.0>(x, c)", function, feed=feed), feed)
     np.testing.assert_array_equal(y, np.maximum(X["x"], 0))
 
 
@@ -72,7 +72,7 @@ def test_function_overloads_and_own_opsets():
     header = '<domain: "local", overload: "{}", opset_import: ["": {}]>'
     old = header.format("old", 11) + "F(a) => (b) { b = Unsqueeze<axes=[0]>(a) }"
     new = header.format("new", 24) + "F(a) => (b) { b = Neg(a) }"
-    y, z = evaluated(with_functions("y = local.F:old(x) z = local.F:new(x)", old, new, outputs="yz"), X)
+    y, z = run_model(with_functions("y = local.F:old(x) z = local.F:new(x)", old, new, outputs="yz"), X)
     np.testing.assert_array_equal(y, X["x"][None], strict=True)
     np.testing.assert_array_equal(z, -X["x"])
 
@@ -80,7 +80,7 @@ def test_function_overloads_and_own_opsets():
 def test_function_inputs_and_outputs_may_be_left_out():
     function = "F(a, low, high) => (b, c) { b = Clip(a, low, high) c = Neg(a) }"
     proto = with_functions('y = local.F(x, "", top) z = local.F(x)', function, weights={"top": np.float32(0)})
-    np.testing.assert_array_equal(evaluated(proto, X)[0], np.minimum(X["x"], 0))
+    np.testing.assert_array_equal(run_model(proto, X)[0], np.minimum(X["x"], 0))
 
 
 def test_recursion_is_refused():
@@ -111,13 +111,13 @@ def test_nodes_stored_out_of_order():
     feed = X | {"c": np.array(True)}
     body = """y = If(c) <then_branch = g () => (r) { r = Abs(s) s = Identity(b) }, else_branch = g () => (x) {}>
         b = Add(a, a) a = Neg(x)"""
-    np.testing.assert_array_equal(evaluated(model(body, feed), feed)[0], 2 * np.abs(X["x"]))
+    np.testing.assert_array_equal(run_model(model(body, feed), feed)[0], 2 * np.abs(X["x"]))
 
 
 def test_long_chain_stored_backwards():
     body = " ".join(f"v{i + 1} = Identity(v{i})" for i in reversed(range(3000)))
     proto = model(f"y = Neg(v3000) {body} v0 = Identity(x)", X)
-    np.testing.assert_array_equal(evaluated(proto, X)[0], -X["x"])
+    np.testing.assert_array_equal(run_model(proto, X)[0], -X["x"])
 
 
 @pytest.mark.parametrize(
@@ -152,14 +152,14 @@ def test_malformed_graphs_are_refused_on_opening(body, message):
 )
 def test_types_that_the_schema_forbids(body, message):
     with pytest.raises(InvalidGraph, match=message):
-        evaluated(model(body, X, {"n": np.arange(3)}), X)
+        run_model(model(body, X, {"n": np.arange(3)}), X)
 
 
 def test_only_the_innermost_node_is_named():
     function = "F(a) => (b) { b = MatMul(a, a) }"
     body = 'y = Loop(n, "", x) <body = g (i, c, s) => (c, r) { r = local.F(s) }>'
     with pytest.raises(InvalidArgument, match=r"^MatMul node 'b' in the function 'F': cannot multiply"):
-        evaluated(with_functions(body, function, weights={"n": 2}), X)
+        run_model(with_functions(body, function, weights={"n": 2}), X)
 
 
 def test_untidy_file():
@@ -179,12 +179,12 @@ def test_untidy_file():
             ([None, "n", "?", "?"], [None, "n", None, None])
         ]
         assert [value["name"] for value in signature["overridable"]] == overridable
-        np.testing.assert_array_equal(evaluated(parsed, feed)[0], feed["x"] + 1)
+        np.testing.assert_array_equal(run_model(parsed, feed)[0], feed["x"] + 1)
 
 
 def test_a_feed_overrides_an_initializer():
     feed = X | {"w": np.array(5, np.float32)}
-    np.testing.assert_array_equal(evaluated(model("y = Add(x, w)", feed, {"w": np.float32(1)}), feed)[0], X["x"] + 5)
+    np.testing.assert_array_equal(run_model(model("y = Add(x, w)", feed, {"w": np.float32(1)}), feed)[0], X["x"] + 5)
 
 
 def test_metadata():
@@ -223,21 +223,25 @@ def test_sparse_initializer(indices):
     proto = model("y = Identity(w)", {})
     values, at = numpy_helper.from_array(np.float32([7, 9]), "w"), numpy_helper.from_array(np.array(indices))
     proto.graph.sparse_initializer.append(helper.make_sparse_tensor(values, at, [2, 3]))
-    np.testing.assert_array_equal(evaluated(proto, {})[0], [[0, 7, 0], [0, 0, 9]])
+    np.testing.assert_array_equal(run_model(proto, {})[0], [[0, 7, 0], [0, 0, 9]])
     proto.graph.sparse_initializer[0].dims[0] = 1
     with pytest.raises(InvalidGraph, match="cannot read the tensor 'w'"):
-        evaluated(proto, {})
+        run_model(proto, {})
 
 
 def test_only_used_initializers_are_read(tmp_path):
     proto = model("y = Identity(w)", {}, {"w": noise(3), "damaged": noise(3), "elsewhere": noise(3)})
     proto.graph.initializer[1].raw_data = b"short"
     point_at(proto.graph.initializer[2], location="missing.bin")
-    assert reader.external_files(proto, tmp_path) == []
+    assert external_files(proto, tmp_path) == []
     np.testing.assert_array_equal(constant_output(proto, tmp_path), noise(3))
     proto.graph.node[0].input[0] = "damaged"
     with pytest.raises(InvalidGraph, match="Identity node 'y': cannot read the tensor 'damaged'"):
         constant_output(proto, tmp_path)
+
+
+def external_files(proto, folder):
+    return [tensors.external_path(tensor, folder) for tensor in reader.external_tensors(proto)]
 
 
 def point_at(tensor, **entries):
@@ -259,7 +263,7 @@ def test_external_data(tmp_path, dtype, offset):
     value = np.arange(-7, 8).reshape(3, 5).astype(dtype)
     (tmp_path / "w.bin").write_bytes(b"\0" * offset + numpy_helper.from_array(value).raw_data + b"more")
     proto = external(value, location="w.bin", offset=offset)
-    assert reader.external_files(proto, tmp_path) == [tmp_path / "w.bin"]
+    assert external_files(proto, tmp_path) == [tmp_path / "w.bin"]
     np.testing.assert_array_equal(constant_output(proto, tmp_path), value, strict=True)
 
 
@@ -283,7 +287,7 @@ def test_external_files_in_subgraphs_functions_and_attributes(tmp_path):
     point_at(proto.functions[0].node[0].attribute[0].t, location="b")
     for name in "ab":
         noise(1).tofile(tmp_path / name)
-    assert reader.external_files(proto, tmp_path) == [tmp_path / "a", tmp_path / "b"]
+    assert external_files(proto, tmp_path) == [tmp_path / "a", tmp_path / "b"]
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,11 @@ import ml_dtypes
 import numpy as np
 from models import model
 
+from onnxjit.frontend.tensors import DTYPES
+from onnxjit.ir import dtypes
+
 bfloat16 = ml_dtypes.bfloat16
+TYPES = list(DTYPES.values())
 FLOATS = [np.float32, np.float16, bfloat16, np.float64]
 # Two axes for a grid: whether weights are fed or constant, and whether sizes are declared as dynamic.
 STYLES = {"fed": [False, True], "dynamic": [False, True]}
@@ -22,6 +26,17 @@ def attributes(**values):
     """Attributes in ONNX's text syntax, without those that are None."""
     listed = ", ".join(f"{name}={value!r}".replace("'", '"') for name, value in values.items() if value is not None)
     return f"<{listed}>" if listed else ""
+
+
+def bit_patterns(dtype, count):
+    """Every value of a type of up to 16 bits, or else `count` random ones."""
+    if dtype == np.bool_:
+        return np.array([False, True])
+    bits, raw = (ml_dtypes.finfo if dtypes.is_float(dtype) else ml_dtypes.iinfo)(dtype).bits, f"u{dtype.itemsize}"
+    patterns = (
+        np.arange(2**bits, dtype=raw) if bits <= 16 else np.random.default_rng(0).integers(0, 2**bits, count, raw)
+    )
+    return patterns.view(dtype)
 
 
 def image_axes(x):

@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 from core import oracles
 from core.harness import FLOATS, STYLES, assert_close, attributes, case, image_axes
-from models import noise
+from models import noise, run_model
+
+pytestmark = pytest.mark.usefixtures("instruction_set")
 
 SIDES = {1: (23,), 2: (9, 12), 3: (6, 7, 8)}
 KERNELS = {1: (4,), 2: (3, 2), 3: (2, 3, 3)}
 
 
-def check(run, x_shape, filters, kernel, fed, dynamic, dtype=np.float32, bias=True, group=1, auto_pad=None, **given):
+def check(x_shape, filters, kernel, fed, dynamic, dtype=np.float32, bias=True, group=1, auto_pad=None, **given):
     """`given` holds any of strides, dilations and pads."""
     rank, depth = len(kernel), x_shape[1] // group
     x = noise(*x_shape, dtype=dtype)
@@ -25,13 +27,13 @@ def check(run, x_shape, filters, kernel, fed, dynamic, dtype=np.float32, bias=Tr
         before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
         after = total - before
     body = f"y = Conv{attributes(group=group, auto_pad=auto_pad, **given)}(x, {', '.join(weights)})"
-    (y,) = run(*case(body, {"x": x}, weights, fed, dynamic and {"x": image_axes(x)}))
+    (y,) = run_model(*case(body, {"x": x}, weights, fed, dynamic and {"x": image_axes(x)}))
     assert_close(y, oracles.conv(x, weights["w"], weights.get("b"), group, strides, dilations, before, after), dtype)
 
 
 @pytest.mark.grid(4, 32, group=[1, 3], dtype=FLOATS, **STYLES)
-def test_six_filters_on_three_channels(run, group, dtype, fed, dynamic):
-    check(run, (2, 3, 5, 5), 6, (3, 3), fed, dynamic, dtype, group=group)
+def test_six_filters_on_three_channels(group, dtype, fed, dynamic):
+    check((2, 3, 5, 5), 6, (3, 3), fed, dynamic, dtype, group=group)
 
 
 @pytest.mark.grid(
@@ -46,22 +48,22 @@ def test_six_filters_on_three_channels(run, group, dtype, fed, dynamic):
     pad=[0, 1],
     **STYLES,
 )
-def test_square_grid(run, depth, side, kernel, group, stride, dilation, pad, fed, dynamic):
+def test_square_grid(depth, side, kernel, group, stride, dilation, pad, fed, dynamic):
     geometry = {"strides": [stride] * 2, "dilations": [dilation] * 2, "pads": [pad] * 4}
-    check(run, (1, depth * group, side, side), depth * group, (kernel, kernel), fed, dynamic, group=group, **geometry)
+    check((1, depth * group, side, side), depth * group, (kernel, kernel), fed, dynamic, group=group, **geometry)
 
 
 @pytest.mark.grid(8, 80, rank=[1, 2, 3], dtype=FLOATS, group=[1, 2, 5], bias=[False, True], **STYLES)
-def test_each_rank_and_type(run, rank, dtype, group, bias, fed, dynamic):
-    check(run, (2, 10, *SIDES[rank]), 20, KERNELS[rank], fed, dynamic, dtype, bias, group, pads=[1] * 2 * rank)
+def test_each_rank_and_type(rank, dtype, group, bias, fed, dynamic):
+    check((2, 10, *SIDES[rank]), 20, KERNELS[rank], fed, dynamic, dtype, bias, group, pads=[1] * 2 * rank)
 
 
 @pytest.mark.grid(
     8, 80, rank=[1, 2, 3], channels=[3, 16, 37], multiplier=[1, 2, 3], stride=[1, 2], dtype=FLOATS, **STYLES
 )
-def test_depthwise(run, rank, channels, multiplier, stride, dtype, fed, dynamic):
+def test_depthwise(rank, channels, multiplier, stride, dtype, fed, dynamic):
     shape, geometry = (2, channels, *SIDES[rank]), {"strides": [stride] * rank, "pads": [1] * 2 * rank}
-    check(run, shape, channels * multiplier, [3] * rank, fed, dynamic, dtype, group=channels, **geometry)
+    check(shape, channels * multiplier, [3] * rank, fed, dynamic, dtype, group=channels, **geometry)
 
 
 @pytest.mark.grid(
@@ -74,14 +76,14 @@ def test_depthwise(run, rank, channels, multiplier, stride, dtype, fed, dynamic)
     group=[1, 2, 6],
     **STYLES,
 )
-def test_nothing_square(run, kernel, strides, dilations, pads, group, fed, dynamic):
-    check(run, (2, 6, 14, 17), 18, kernel, fed, dynamic, group=group, strides=strides, dilations=dilations, pads=pads)
+def test_nothing_square(kernel, strides, dilations, pads, group, fed, dynamic):
+    check((2, 6, 14, 17), 18, kernel, fed, dynamic, group=group, strides=strides, dilations=dilations, pads=pads)
 
 
 @pytest.mark.grid(4, 32, rank=[1, 3], strides=[[1, 2, 3], [3, 1, 2]], dilations=[[1, 2, 1], [2, 1, 2]], **STYLES)
-def test_uneven_geometry_in_one_and_three_dimensions(run, rank, strides, dilations, fed, dynamic):
+def test_uneven_geometry_in_one_and_three_dimensions(rank, strides, dilations, fed, dynamic):
     geometry = {"strides": strides[:rank], "dilations": dilations[:rank], "pads": [2, 0, 1][:rank] + [0, 3, 2][:rank]}
-    check(run, (2, 5, *SIDES[rank]), 7, KERNELS[rank], fed, dynamic, **geometry)
+    check((2, 5, *SIDES[rank]), 7, KERNELS[rank], fed, dynamic, **geometry)
 
 
 @pytest.mark.grid(
@@ -94,11 +96,11 @@ def test_uneven_geometry_in_one_and_three_dimensions(run, rank, strides, dilatio
     group=[1, 4],
     **STYLES,
 )
-def test_automatic_padding(run, auto_pad, rank, stride, dilation, group, fed, dynamic):
+def test_automatic_padding(auto_pad, rank, stride, dilation, group, fed, dynamic):
     geometry = {"auto_pad": auto_pad, "strides": [stride] * rank, "dilations": [dilation] * rank}
-    check(run, (1, 4, *SIDES[rank]), 8, KERNELS[rank], fed, dynamic, group=group, **geometry)
+    check((1, 4, *SIDES[rank]), 8, KERNELS[rank], fed, dynamic, group=group, **geometry)
 
 
 @pytest.mark.grid(4, 24, kernel=[1, 3], shape=[(1, 64, 30, 27), (3, 33, 14, 14), (0, 16, 8, 8)], **STYLES)
-def test_wide_layers(run, kernel, shape, fed, dynamic):
-    check(run, shape, 72, (kernel, kernel), fed, dynamic, pads=[kernel // 2] * 4)
+def test_wide_layers(kernel, shape, fed, dynamic):
+    check(shape, 72, (kernel, kernel), fed, dynamic, pads=[kernel // 2] * 4)

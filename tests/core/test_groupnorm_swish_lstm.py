@@ -5,12 +5,14 @@ import numpy as np
 import pytest
 from core import oracles
 from core.harness import FLOATS, STYLES, assert_close, attributes, case, image_axes
-from models import noise
+from models import noise, run_model
 
 from onnxjit import ir
 from onnxjit.frontend import reader
 from onnxjit.frontend.translate import Translator
 from onnxjit.passes.pipeline import make_plan
+
+pytestmark = pytest.mark.usefixtures("instruction_set")
 
 GROUPINGS = [(channels, groups) for channels in (1, 6, 24) for groups in (1, 2, 3, 4) if channels % groups == 0]
 SWISHES = {
@@ -22,47 +24,47 @@ ANCHORS = ["Conv", "depthwise Conv", "GroupNormalization"]
 DIRECTIONS = ["forward", "reverse", "bidirectional"]
 
 
-def check_group_norm(run, x, groups, fed, dynamic, epsilon=None, tolerance=None):
+def check_group_norm(x, groups, fed, dynamic, epsilon=None, tolerance=None):
     scale, bias = noise(2, x.shape[1], seed=1, dtype=x.dtype)
     body = f"y = GroupNormalization{attributes(num_groups=groups, epsilon=epsilon)}(x, scale, bias)"
-    (y,) = run(*case(body, {"x": x}, {"scale": scale, "bias": bias}, fed, dynamic and {"x": image_axes(x)}))
+    (y,) = run_model(*case(body, {"x": x}, {"scale": scale, "bias": bias}, fed, dynamic and {"x": image_axes(x)}))
     assert_close(y, oracles.group_norm(x, scale, bias, groups, epsilon or 1e-5), x.dtype, tolerance)
 
 
 @pytest.mark.grid(14, 200, rank=[2, 3, 4, 5], grouping=GROUPINGS, side=[10, 20, 65, 128], **STYLES)
-def test_group_norm(run, rank, grouping, side, fed, dynamic):
+def test_group_norm(rank, grouping, side, fed, dynamic):
     channels, groups = grouping
     sides = {2: (), 3: (side,), 4: (side, side), 5: (3, side, side)}[rank]
     x = noise(2, channels, *sides) + noise(2, channels, *[1] * len(sides), seed=2, scale=2)
-    check_group_norm(run, x, groups, fed, dynamic)
+    check_group_norm(x, groups, fed, dynamic)
 
 
 @pytest.mark.grid(4, 32, dtype=FLOATS, epsilon=[None, 0.25], **STYLES)
-def test_group_norm_in_each_type(run, dtype, epsilon, fed, dynamic):
+def test_group_norm_in_each_type(dtype, epsilon, fed, dynamic):
     # Squares of these overflow float16.
     x = noise(2, 6, 10, 20, scale=1 if epsilon else 300, dtype=dtype)
-    check_group_norm(run, x, 3, fed, dynamic, epsilon)
+    check_group_norm(x, 3, fed, dynamic, epsilon)
 
 
 @pytest.mark.grid(4, 48, mean=[1e3, -1e4], side=[10, 65, 128], groups=[1, 4], **STYLES)
-def test_group_norm_when_the_mean_dwarfs_the_spread(run, mean, side, groups, fed, dynamic):
+def test_group_norm_when_the_mean_dwarfs_the_spread(mean, side, groups, fed, dynamic):
     # Allow for the mean's rounding to float32. The difference of raw squares would be off by mean times as much.
     x = np.float32(mean) + noise(2, 24, side, side)
-    check_group_norm(run, x, groups, fed, dynamic, tolerance=abs(mean) * 2**-23)
+    check_group_norm(x, groups, fed, dynamic, tolerance=abs(mean) * 2**-23)
 
 
 @pytest.mark.grid(4, 24, form=list(SWISHES), dtype=FLOATS, dynamic=[False, True])
-def test_swish(run, form, dtype, dynamic):
+def test_swish(form, dtype, dynamic):
     z = np.concatenate([noise(3, 67, scale=3), np.linspace(-8, 8, 67)[None]]).astype(dtype)
-    (y,) = run(*case(SWISHES[form], {"z": z}, shapes=dynamic and {"z": ["rows", "columns"]}))
+    (y,) = run_model(*case(SWISHES[form], {"z": z}, shapes=dynamic and {"z": ["rows", "columns"]}))
     rounds_twice = form != "operator" and z.itemsize == 2
     assert_close(y, oracles.swish(z), dtype, float(ml_dtypes.finfo(dtype).eps) if rounds_twice else None)
 
 
 @pytest.mark.grid(3, 6, alpha=[-2.0, 0.0, 1.702], dynamic=[False, True])
-def test_swish_alpha_and_extremes(run, alpha, dynamic):
+def test_swish_alpha_and_extremes(alpha, dynamic):
     z = np.concatenate([noise(50, scale=3), [-1e30, -200, -90, 0, 90, 200, 1e30]]).astype(np.float32)
-    (y,) = run(*case(f"y = Swish{attributes(alpha=alpha)}(z)", {"z": z}, shapes=dynamic and {"z": ["n"]}))
+    (y,) = run_model(*case(f"y = Swish{attributes(alpha=alpha)}(z)", {"z": z}, shapes=dynamic and {"z": ["n"]}))
     np.testing.assert_allclose(y, oracles.swish(z, np.float32(alpha)), 1e-5, 1e-6)
 
 
@@ -80,9 +82,9 @@ def anchored(anchor, tail, fed, dynamic):
 
 
 @pytest.mark.grid(6, 36, anchor=ANCHORS, form=list(SWISHES), **STYLES)
-def test_swish_after_an_anchor(run, anchor, form, fed, dynamic):
+def test_swish_after_an_anchor(anchor, form, fed, dynamic):
     proto, feed, z = anchored(anchor, SWISHES[form], fed, dynamic)
-    assert_close(run(proto, feed)[0], oracles.swish(z))
+    assert_close(run_model(proto, feed)[0], oracles.swish(z))
 
 
 class PlainDevice:
@@ -111,7 +113,7 @@ def test_swish_costs_no_kernel(anchor, form, fed, dynamic):
     assert kernel_count(activated) == kernel_count(bare) <= 2
 
 
-def check_lstm(run, direction, length, batch, width, hidden, fed, dynamic, optional=False):
+def check_lstm(direction, length, batch, width, hidden, fed, dynamic, optional=False):
     count, x = 2 if direction == "bidirectional" else 1, noise(length, batch, width)
     weights = {
         "w": noise(count, 4 * hidden, width, seed=1, scale=width**-0.5),
@@ -127,7 +129,9 @@ def check_lstm(run, direction, length, batch, width, hidden, fed, dynamic, optio
     body = f"y, h, c = LSTM{attributes(direction=direction, hidden_size=hidden)}({names})"
     state = [count, "batch", hidden]
     shapes = dynamic and {"x": ["length", "batch", width], "lengths": ["batch"], "h0": state, "c0": state}
-    outputs = run(*case(body, {"x": x} | (extras if optional else {}), weights, fed, shapes, outputs=("y", "h", "c")))
+    outputs = run_model(
+        *case(body, {"x": x} | (extras if optional else {}), weights, fed, shapes, outputs=("y", "h", "c"))
+    )
     for actual, expected in zip(outputs, oracles.lstm(x, *weights.values(), *extras.values(), direction), strict=True):
         assert_close(actual, expected)
 
@@ -142,10 +146,10 @@ def check_lstm(run, direction, length, batch, width, hidden, fed, dynamic, optio
     hidden=[1, 3, 7, 15, 16, 32],
     **STYLES,
 )
-def test_lstm(run, direction, length, batch, width, hidden, fed, dynamic):
-    check_lstm(run, direction, length, batch, width, hidden, fed, dynamic)
+def test_lstm(direction, length, batch, width, hidden, fed, dynamic):
+    check_lstm(direction, length, batch, width, hidden, fed, dynamic)
 
 
 @pytest.mark.grid(3, 24, direction=DIRECTIONS, hidden=[7, 32], **STYLES)
-def test_lstm_with_lengths_and_initial_states(run, direction, hidden, fed, dynamic):
-    check_lstm(run, direction, 16, 4, 13, hidden, fed, dynamic, optional=True)
+def test_lstm_with_lengths_and_initial_states(direction, hidden, fed, dynamic):
+    check_lstm(direction, 16, 4, 13, hidden, fed, dynamic, optional=True)

@@ -2,13 +2,13 @@ import math
 
 import numpy as np
 import pytest
-from models import evaluated, model, noise
+from models import model, noise, run_model
 
 from onnxjit.errors import InvalidArgument
 
 
 def run(body, opset=24, **feed):
-    return evaluated(model(body, feed, opset=opset), feed, dynamic=True)[0]
+    return run_model(model(body, feed, opset=opset), feed, dynamic=True)[0]
 
 
 @pytest.mark.parametrize(("alpha", "beta"), np.random.default_rng(0).uniform(-100, 100, (8, 2)).round(2).tolist())
@@ -59,7 +59,7 @@ def test_clip_by_attribute_and_by_one_bound():
 @pytest.mark.parametrize("training", [False, True])
 def test_dropout_follows_a_run_time_switch(training):
     feed = {"x": np.ones(10000, np.float32), "ratio": np.array(0.75, np.float32), "training": np.array(training)}
-    y, kept = evaluated(model("y, kept = Dropout<seed=1>(x, ratio, training)", feed, outputs=("y", "kept")), feed)
+    y, kept = run_model(model("y, kept = Dropout<seed=1>(x, ratio, training)", feed, outputs=("y", "kept")), feed)
     np.testing.assert_array_equal(y, kept * (4 if training else 1))
     assert kept.mean() == pytest.approx(0.25 if training else 1, abs=0.02)
 

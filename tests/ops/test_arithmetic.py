@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-from models import evaluated, model, noise
+from models import model, noise, run_model
 
 from onnxjit.errors import InvalidArgument
 
 
 def run(body, **feed):
-    return evaluated(model(body, feed, opset=28), feed, dynamic=True)[0]
+    return run_model(model(body, feed, opset=28), feed, dynamic=True)[0]
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
@@ -17,7 +17,7 @@ def test_integer_division_truncates_and_survives_what_has_no_answer(dtype):
 
 def test_division_by_a_constant_zero_survives_folding():
     proto = model("y = Div(a, b)", {}, {"a": [5, 6], "b": 0})
-    assert evaluated(proto, {})[0].shape == (2,)
+    assert run_model(proto, {})[0].shape == (2,)
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.int64, np.float32])

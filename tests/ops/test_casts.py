@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from models import evaluated, model
+from models import model, run_model
 from onnx import TensorProto
 
 from onnxjit.errors import InvalidArgument
@@ -8,7 +8,7 @@ from onnxjit.errors import InvalidArgument
 
 def converted(values, to, attributes=""):
     feed = {"x": np.float32(values)}
-    return evaluated(model(f"n = Cast<to={to}{attributes}>(x) y = Cast<to=11>(n)", feed), feed, dynamic=True)[0]
+    return run_model(model(f"n = Cast<to={to}{attributes}>(x) y = Cast<to=11>(n)", feed), feed, dynamic=True)[0]
 
 
 def test_a_round_trip_through_float16_rounds():

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from models import evaluated, model, noise
+from models import model, noise, run_model
 
 from onnxjit.errors import InvalidArgument
 
@@ -13,7 +13,7 @@ NUMBERS = {"zero": 0, "one": 1, "first": [0], "second": [1]}
 
 def check(body, feed, expected, dynamic, opset=24):
     names = ("y", "z", "w")[: len(expected)]
-    outputs = evaluated(model(body, feed, NUMBERS, names, opset), feed, dynamic)
+    outputs = run_model(model(body, feed, NUMBERS, names, opset), feed, dynamic)
     for actual, wanted in zip(outputs, expected, strict=True):
         assert actual.shape == np.shape(wanted)
         np.testing.assert_allclose(actual, wanted, 1e-5, 1e-6)

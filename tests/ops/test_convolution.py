@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from models import evaluated, model, noise
+from models import model, noise, run_model
 
 from onnxjit.errors import InvalidArgument
 
@@ -42,7 +42,7 @@ def spread(x, w, image, strides, dilations, before, groups=1):
 
 
 def check(node, feed, weights, expected, dynamic):
-    (y,) = evaluated(model(f"y = {node}", feed, weights), feed, dynamic)
+    (y,) = run_model(model(f"y = {node}", feed, weights), feed, dynamic)
     np.testing.assert_allclose(y, expected.astype(np.float32), atol=2e-5, strict=True)
 
 
@@ -118,4 +118,4 @@ def test_deformed_by_a_fraction_blends_two_convolutions(dynamic):
 def test_refusals(node, shape, message, dynamic):
     feed = {"x": noise(*shape)}
     with pytest.raises(InvalidArgument, match=message):
-        evaluated(model(f"y = {node}", feed, {"w": noise(4, 2, 3, 3)}), feed, dynamic)
+        run_model(model(f"y = {node}", feed, {"w": noise(4, 2, 3, 3)}), feed, dynamic)

@@ -1,7 +1,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from models import evaluated, model, noise
+from models import model, noise, run_model
 
 from onnxjit.errors import InvalidArgument
 
@@ -10,7 +10,7 @@ pytestmark = pytest.mark.parametrize("dynamic", [False, True])
 
 def run(body, dynamic, weights=None, opset=24, **feed):
     feed = {name: np.asarray(value) for name, value in feed.items()}
-    return evaluated(model(body, feed, weights, opset=opset), feed, dynamic)[0]
+    return run_model(model(body, feed, weights, opset=opset), feed, dynamic)[0]
 
 
 @pytest.mark.parametrize("at", [np.array(-1), np.array([[0, -3], [2, 2]], np.int32), np.zeros((0, 2), np.int64)])

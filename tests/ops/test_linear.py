@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from models import evaluated, model, noise
+from models import model, noise, run_model
 
 from onnxjit.errors import InvalidArgument
 
@@ -10,7 +10,7 @@ pytestmark = pytest.mark.parametrize("dynamic", [False, True])
 
 
 def result(node, dynamic, **feed):
-    return evaluated(model(f"y = {node}({', '.join(feed)})", feed), feed, dynamic)[0]
+    return run_model(model(f"y = {node}({', '.join(feed)})", feed), feed, dynamic)[0]
 
 
 def test_float16_products_accumulate_in_float32(dynamic):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from models import evaluated, model, noise
+from models import model, noise, run_model
 
 from onnxjit.errors import InvalidArgument
 
@@ -16,7 +16,7 @@ def standardized(x, groups):
 
 def result(node, x, weights, dynamic, opset=24):
     proto = model(f"y = {node}({', '.join(['x', *weights])})", {"x": x}, weights, opset=opset)
-    return evaluated(proto, {"x": x}, dynamic)[0]
+    return run_model(proto, {"x": x}, dynamic)[0]
 
 
 @pytest.mark.parametrize("image", [(), (5,), (4, 5), (3, 4, 5)])
@@ -43,7 +43,7 @@ def test_hard_statistics(node, x, dynamic):
 def test_layer_statistics_stay_float32(dynamic):
     feed = {"x": noise(2, 8, dtype=np.float16), "s": np.ones(8, np.float16)}
     proto = model("y, mean, inverse = LayerNormalization(x, s)", feed, outputs=["mean", "inverse"])
-    (mean, inverse), x = evaluated(proto, feed, dynamic), feed["x"].astype(np.float32)
+    (mean, inverse), x = run_model(proto, feed, dynamic), feed["x"].astype(np.float32)
     np.testing.assert_allclose(mean, x.mean(1, keepdims=True), atol=1e-6, strict=True)
     np.testing.assert_allclose(inverse, (x.var(1, keepdims=True) + 1e-5) ** -0.5, rtol=1e-5, strict=True)
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from models import evaluated, model
+from models import model, run_model
 from onnx.reference import ReferenceEvaluator
 
 from onnxjit.errors import InvalidArgument, Unsupported
@@ -18,11 +18,11 @@ def test_formats(name):
     proto, feed = packed(name, [20, 3 * elements], 60 * size)
     with np.errstate(all="ignore"):
         (expected,) = ReferenceEvaluator(proto).run(None, feed)
-    np.testing.assert_allclose(evaluated(proto, feed, dynamic=True)[0], expected, rtol=1e-6, strict=True)
+    np.testing.assert_allclose(run_model(proto, feed, dynamic=True)[0], expected, rtol=1e-6, strict=True)
 
 
 def test_refuses():
     with pytest.raises(InvalidArgument, match=r"must have shape \[18\], got \[17\]"):
-        evaluated(*packed("gguf:q4_0", [32], 17))
+        run_model(*packed("gguf:q4_0", [32], 17))
     with pytest.raises(Unsupported, match="iq1_s"):
-        evaluated(*packed("gguf:iq1_s", [256], 50))
+        run_model(*packed("gguf:iq1_s", [256], 50))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from models import evaluated, model, noise
+from models import model, noise, run_model
 
 from onnxjit.errors import InvalidArgument
 
@@ -27,7 +27,7 @@ pytestmark = pytest.mark.parametrize("dynamic", [False, True])
 )
 def test_edges(node, expected, dynamic):
     feed = {"x": -np.arange(1, 6, dtype=np.float32).reshape(1, 1, 5)}
-    (y,) = evaluated(model(f"y = {node}(x)", feed), feed, dynamic)
+    (y,) = run_model(model(f"y = {node}(x)", feed), feed, dynamic)
     np.testing.assert_allclose(y, np.float32([[expected]]), rtol=1e-6, strict=True)
 
 
@@ -35,14 +35,14 @@ def test_edges(node, expected, dynamic):
 def test_indices_point_at_the_maxima(column_major, dynamic):
     feed = {"x": noise(2, 3, 5, 6)}
     body = f"y, at = MaxPool<kernel_shape=[3,2], strides=[2,2], pads=[1,1,1,0], storage_order={column_major}>(x)"
-    y, at = evaluated(model(body, feed, outputs=["y", "at"]), feed, dynamic)
+    y, at = run_model(model(body, feed, outputs=["y", "at"]), feed, dynamic)
     np.testing.assert_array_equal((feed["x"].swapaxes(2, 3) if column_major else feed["x"]).ravel()[at], y)
 
 
 def test_a_tie_goes_to_the_first_element_and_never_to_padding(dynamic):
     feed = {"x": np.zeros((1, 1, 4), np.uint8)}
     body = "y, at = MaxPool<kernel_shape=[2], dilations=[2], pads=[1,1]>(x)"
-    np.testing.assert_array_equal(evaluated(model(body, feed, outputs=["at"]), feed, dynamic)[0], [[[1, 0, 1, 2]]])
+    np.testing.assert_array_equal(run_model(model(body, feed, outputs=["at"]), feed, dynamic)[0], [[[1, 0, 1, 2]]])
 
 
 def test_unpooling_puts_the_maxima_back(dynamic):
@@ -50,7 +50,7 @@ def test_unpooling_puts_the_maxima_back(dynamic):
     feed = {"x": x, "shape": np.array(x.shape)}
     body = """top, at = MaxPool<kernel_shape=[5]>(x)
         y = MaxUnpool<kernel_shape=[5]>(top, at, shape)"""
-    (y,) = evaluated(model(body, feed), feed, dynamic)
+    (y,) = run_model(model(body, feed), feed, dynamic)
     np.testing.assert_array_equal(y, np.where(x == x.max(-1, keepdims=True), x, 0))
     with pytest.raises(InvalidArgument, match="out of range"):
-        evaluated(model(body, feed), feed | {"shape": np.array([1, 3, 5])}, dynamic)
+        run_model(model(body, feed), feed | {"shape": np.array([1, 3, 5])}, dynamic)

@@ -1,7 +1,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from models import evaluated, model, noise
+from models import model, noise, run_model
 from peer import assert_like_onnxruntime
 
 from onnxjit.errors import InvalidArgument
@@ -19,7 +19,7 @@ def integers(*shape, dtype=np.uint8):
 )
 def test_quantize_rounds_to_even_before_the_zero_point_and_saturates(dtype, expected, dynamic):
     feed = {"x": np.float32([1, 3, -5, 1e30, -np.inf]), "s": np.float32([2]), "z": np.ones(1, dtype)}
-    (y,) = evaluated(model("y = QuantizeLinear(x, s, z)", feed), feed, dynamic)
+    (y,) = run_model(model("y = QuantizeLinear(x, s, z)", feed), feed, dynamic)
     np.testing.assert_array_equal(y, np.array(expected, dtype), strict=True)
 
 
@@ -34,7 +34,7 @@ def test_round_trip(attributes, shape):
 def test_a_scale_must_fit_its_axis(attributes):
     feed = {"x": integers(4, 7), "s": noise(4)}
     with pytest.raises(InvalidArgument, match="scale or zero point must"):
-        evaluated(model(f"y = DequantizeLinear<{attributes}>(x, s)", feed), feed)
+        run_model(model(f"y = DequantizeLinear<{attributes}>(x, s)", feed), feed)
 
 
 @pytest.mark.parametrize("x", [noise(3, 50), abs(noise(9)), np.zeros(4, np.float32)])
@@ -44,7 +44,7 @@ def test_dynamic_quantization(x):
 
 def test_integer_products_do_not_saturate():
     feed = {"a": np.full((5, 256), 255, np.uint8), "b": np.tile(np.int8([127, -128]), (256, 1))}
-    (y,) = evaluated(model("y = MatMulInteger(a, b)", feed), feed)
+    (y,) = run_model(model("y = MatMulInteger(a, b)", feed), feed)
     assert y.tolist() == [[255 * 127 * 256, 255 * -128 * 256]] * 5
 
 
@@ -52,7 +52,7 @@ def test_integer_products_do_not_saturate():
 def test_zero_points_by_row_and_column(dynamic):
     feed = {"a": integers(4, 4), "b": integers(4, 3), "p": integers(4), "q": integers(3)}
     a, b, p, q = (value.astype(np.int32) for value in feed.values())
-    (y,) = evaluated(model("y = MatMulInteger(a, b, p, q)", feed), feed, dynamic)
+    (y,) = run_model(model("y = MatMulInteger(a, b, p, q)", feed), feed, dynamic)
     np.testing.assert_array_equal(y, (a - p[:, None]) @ (b - q), strict=True)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from models import evaluated, model, noise
+from models import model, noise, run_model
 
 from onnxjit.errors import InvalidArgument
 
@@ -74,7 +74,7 @@ def test_both_directions_with_ragged_lengths(kind, given, step, layout, dynamic)
     x, lengths, initial, weights = noise(6, 4, 4), np.int32([3, 6, 1, 0]), noise(2, 4, HIDDEN), weights_for(kind)
     feed = {"x": x.swapaxes(0, layout), "lengths": lengths, "initial": initial.swapaxes(0, layout)}
     body = f'y, h = {kind}<direction="bidirectional", layout={layout}{given}>(x, w, r, b, lengths, initial)'
-    outputs = evaluated(model(body, feed, weights, ["y", "h"]), feed, dynamic)
+    outputs = run_model(model(body, feed, weights, ["y", "h"]), feed, dynamic)
     for got, expected in zip(outputs, unrolled(step, x, lengths, initial, **weights), strict=True):
         np.testing.assert_allclose(np.moveaxis(got, 0, -2) if layout else got, expected, atol=1e-5)
 
@@ -91,4 +91,4 @@ def test_both_directions_with_ragged_lengths(kind, given, step, layout, dynamic)
 def test_refusals(given, lengths, message, dynamic):
     feed = {"x": noise(6, 1, 4), "lengths": np.int32(lengths)}
     with pytest.raises(InvalidArgument, match=message):
-        evaluated(model(f"y = LSTM<{given}>(x, w, r, b, lengths)", feed, weights_for("LSTM")), feed, dynamic)
+        run_model(model(f"y = LSTM<{given}>(x, w, r, b, lengths)", feed, weights_for("LSTM")), feed, dynamic)

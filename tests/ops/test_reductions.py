@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-from models import evaluated, model, noise
+from models import model, noise, run_model
 
 from onnxjit.errors import InvalidArgument
 
 
 def run(body, opset=13, **feed):
-    return evaluated(model(body, feed, opset=opset), feed, dynamic=True)[0]
+    return run_model(model(body, feed, opset=opset), feed, dynamic=True)[0]
 
 
 @pytest.mark.parametrize(("name", "oracle"), [("Sum", np.sum), ("Mean", np.mean), ("Min", np.min), ("Prod", np.prod)])

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from models import evaluated, model, noise
+from models import model, noise, run_model
 from peer import assert_like_onnxruntime
 
 from onnxjit import ir
@@ -71,7 +71,7 @@ def test_whole_factors_are_one_gather_at_any_size():
 
 def test_fed_scales_keep_channels_apart():
     feed = {"x": np.float32([[[1, 3], [np.nan, np.nan]]]), "s": np.float32([1, 1, 2])}
-    (y,) = evaluated(model('y = Resize<mode="linear">(x, , s)', feed), feed)
+    (y,) = run_model(model('y = Resize<mode="linear">(x, , s)', feed), feed)
     assert y[0, 0].tolist() == [1, 1.5, 2.5, 3]
 
 
@@ -87,4 +87,4 @@ def test_fed_scales_keep_channels_apart():
 def test_refuses(node, scales, message):
     feed = {"x": noise(2, 2), "s": np.float32(scales)}
     with pytest.raises(InvalidArgument, match=message):
-        evaluated(model(f"y = {node}", feed), feed)
+        run_model(model(f"y = {node}", feed), feed)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from models import evaluated, model, noise
+from models import model, noise, run_model
 from peer import assert_like_onnxruntime
 
 from onnxjit.errors import InvalidArgument
@@ -20,7 +20,7 @@ def test_grid_sample(mode, padding, aligned):
 
 def test_grid_sample_survives_wild_coordinates():
     feed = {"x": np.ones((1, 1, 3), np.float32), "grid": np.float32([[[np.inf], [-1e30], [0], [np.nan]]])}
-    assert evaluated(model("y = GridSample(x, grid)", feed), feed)[0][0, 0, :3].tolist() == [0, 0, 1]
+    assert run_model(model("y = GridSample(x, grid)", feed), feed)[0][0, 0, :3].tolist() == [0, 0, 1]
 
 
 @pytest.mark.parametrize("size", [[2, 3, 4, 5], [2, 1, 3, 4, 2], [2, 3, 1, 5]])
@@ -43,7 +43,7 @@ def test_roi_align(mode, ratio, opset, count):
 def test_roi_align_checks_the_batch_indices(image):
     feed = {"x": noise(2, 3, 9, 11), "rois": ROIS[:1], "images": np.array([image])}
     with pytest.raises(InvalidArgument, match="RoiAlign"):
-        evaluated(model("y = RoiAlign(x, rois, images)", feed), feed)
+        run_model(model("y = RoiAlign(x, rois, images)", feed), feed)
 
 
 def test_max_roi_pool():

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
-from models import evaluated, model, noise
+from models import model, noise, run_model
 from peer import assert_like_onnxruntime
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize("x", [np.maximum(noise(3, 4, 5), 0), np.zeros(3), noise(2, 0), np.float16([np.nan, -0.0, 1])])
 def test_non_zero(x, dynamic):
-    (y,) = evaluated(model("y = NonZero(x)", {"x": x}), {"x": x}, dynamic)
+    (y,) = run_model(model("y = NonZero(x)", {"x": x}), {"x": x}, dynamic)
     np.testing.assert_array_equal(y, np.array(np.nonzero(x)), strict=True)
 
 
@@ -26,7 +26,7 @@ def test_unique(attributes):
 
 @pytest.mark.parametrize("x", [np.float32([]), np.float32([np.nan, 1, np.nan]), np.array([True, False, True])])
 def test_unique_edge_cases(x):
-    results = evaluated(model("y, i, j, n = Unique(x)", {"x": x}, outputs="yijn"), {"x": x})
+    results = run_model(model("y, i, j, n = Unique(x)", {"x": x}, outputs="yijn"), {"x": x})
     for got, wanted in zip(results, np.unique(x, True, True, True), strict=True):
         np.testing.assert_array_equal(got, wanted, strict=True)
 

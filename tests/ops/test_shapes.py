@@ -1,8 +1,9 @@
 import itertools
 
+import ml_dtypes
 import numpy as np
 import pytest
-from models import evaluated, model, noise
+from models import model, noise, run_model
 
 from onnxjit import ir, ops
 from onnxjit.errors import InvalidArgument
@@ -18,7 +19,7 @@ def run(request):
     def run(body, x, opset=24, **arguments):
         arguments = {name: np.array(value, np.int64) for name, value in arguments.items()}
         feed = {"x": x} | (arguments if fed else {})
-        return evaluated(model(body, feed, None if fed else arguments, opset=opset), feed, dynamic)[0]
+        return run_model(model(body, feed, None if fed else arguments, opset=opset), feed, dynamic)[0]
 
     return run
 
@@ -112,3 +113,14 @@ def test_empty_operands_of_concat(run):
 def test_bad_arguments_are_refused(run, body, argument, message):
     with pytest.raises(InvalidArgument, match=message):
         run(body, X, a=argument)
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.float8_e4m3fn, ml_dtypes.float4_e2m1fn, ml_dtypes.int4, ml_dtypes.uint2])
+def test_operators_that_only_move_elements_take_every_type(dtype):
+    feed = {"x": np.arange(4).reshape(2, 2).astype(dtype)}
+    body = """a = Concat<axis=0>(x, x) b = Gather(a, at) c = Tile(b, twice) d = Where(keep, c, c)
+        e = Expand(d, wide) f = ScatterND(x, row, b) y = Slice(e, at, end)"""
+    weights = {"at": [1], "twice": [1, 2], "keep": [True], "wide": [3, 4], "end": [3], "row": [[0]]}
+    y, f = run_model(model(body, feed, weights, "yf"), feed)
+    np.testing.assert_array_equal(y, np.array([[2, 3, 2, 3]] * 2).astype(dtype), strict=True)
+    np.testing.assert_array_equal(f, np.array([[2, 3]] * 2).astype(dtype), strict=True)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from models import evaluated, model, noise
+from models import model, noise, run_model
 from peer import assert_like_onnxruntime
 
 from onnxjit.errors import InvalidArgument
@@ -20,7 +20,7 @@ def assert_accurate(y, expected, tolerance=1e-6):
 @pytest.mark.parametrize(("parts", "inverse"), [(1, 0), (2, 0), (2, 1)])
 def test_dft(length, parts, inverse, dynamic):
     feed = {"x": noise(2, length, parts)}
-    (y,) = evaluated(model(f"y = DFT<inverse={inverse}>(x)", feed), feed, dynamic)
+    (y,) = run_model(model(f"y = DFT<inverse={inverse}>(x)", feed), feed, dynamic)
     assert_accurate(y, (np.fft.ifft if inverse else np.fft.fft)(as_complex(feed["x"])))
 
 
@@ -31,7 +31,7 @@ def test_one_sided_dft_cuts_or_pads(length, inverse, dynamic):
     x = noise(2, 7, 3, 1 + inverse, dtype=np.float64)
     proto = model(f"y = DFT<inverse={inverse}, onesided=1>(x, n)", {"x": x}, {"n": length}, opset=17)
     expected = np.fft.irfft(as_complex(x), length, 1) if inverse else np.fft.rfft(x[..., 0], length, 1)
-    assert_accurate(evaluated(proto, {"x": x}, dynamic)[0], expected, 1e-14)
+    assert_accurate(run_model(proto, {"x": x}, dynamic)[0], expected, 1e-14)
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
@@ -39,9 +39,10 @@ def test_stft(dynamic):
     x, window = noise(2, 1500, 1), np.hanning(400).astype(np.float32)
     proto = model("y = STFT(x, step, window)", {"x": x}, {"step": 160, "window": window})
     frames = np.lib.stride_tricks.sliding_window_view(as_complex(x).real, 400, 1)[:, ::160]
-    assert_accurate(evaluated(proto, {"x": x}, dynamic)[0], np.fft.rfft(frames * window))
+    assert_accurate(run_model(proto, {"x": x}, dynamic)[0], np.fft.rfft(frames * window))
+    short = {"x": x[:, :399]}
     with pytest.raises(InvalidArgument, match="a frame of 400 does not fit a signal of 399"):
-        evaluated(proto, {"x": x[:, :399]}, dynamic)
+        run_model(model("y = STFT(x, step, window)", short, {"step": 160, "window": window}), short, dynamic)
 
 
 @pytest.mark.parametrize("name", ["Hann", "Hamming", "Blackman"])

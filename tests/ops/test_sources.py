@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
-from models import evaluated, model, noise
+from models import model, noise, run_model
 
 from onnxjit import ir, ops
 from onnxjit.errors import InvalidArgument
 
 
 def run(body, **feed):
-    return evaluated(model(body, feed), feed, dynamic=True)[0]
+    return run_model(model(body, feed), feed, dynamic=True)[0]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,66 @@
+"""The node tests that the `onnx` package generates, and those among them that onnxjit does not pass."""
+
+import functools
+import re
+import warnings
+from typing import NamedTuple
+
+from onnx.backend.test.case.node import collect_testcases
+
+
+class Exemption(NamedTuple):
+    names: str  # a regular expression for the whole name, after `test_`
+    is_refused: bool  # with `Unsupported`; otherwise the case runs, and only its values differ
+    reason: str
+
+
+EXEMPTIONS = [
+    Exemption(r"equal_string.*|regex_full_match_.*|string_.*|strnormalizer_.*", True, "Strings are not supported."),
+    Exemption(
+        r"sequence_.*|split_to_sequence_.*|identity_sequence|if_seq|loop13_seq", True, "Sequences are not supported."
+    ),
+    Exemption(
+        r"identity_opt|if_opt|loop16_seq_none|optional_get_element_(optional_.*|sequence)"
+        r"|optional_has_element_(tensor|optional|empty_optional)_input",
+        True,
+        "An input or output is an optional or a sequence.",
+    ),
+    Exemption(r"ai_onnx_ml_.*", True, "The `ai.onnx.ml` domain is not supported."),
+    Exemption(r"tfidfvectorizer_.*", True, "Text operators are not supported."),
+    Exemption(r"image_decoder_.*", True, "onnxjit has no image codecs."),
+    Exemption(
+        r"bernoulli.*|training_dropout(_default)?(_mask)?",
+        False,
+        "The expected values are draws from NumPy's generator. ONNX leaves the generator open.",
+    ),
+    Exemption(
+        r"logsoftmax_small_log_probability_float(32|64)_.*_expanded(_ver18)?",
+        False,
+        "The body of LogSoftmax before opset 29 takes the logarithm of a sum that rounds to 1, so it gives 0 "
+        "where the test expects a tiny negative number. LogSoftmax itself passes.",
+    ),
+    Exemption(
+        r"dft_inverse(_opset19)?",
+        False,
+        "The expected values hold rounding noise of 1.9e-7 where the result is 0, and the tolerance is 1e-7.",
+    ),
+    Exemption(
+        r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+        False,
+        "The test counts what `ceil_mode` adds beyond the padding as zeros. onnxjit leaves it out, like onnxruntime.",
+    ),
+]
+
+
+@functools.cache
+def cases():
+    with warnings.catch_warnings(action="ignore"):  # some make their infinities by dividing by zero
+        return {case.name.removeprefix("test_"): case for case in collect_testcases()}
+
+
+def exemption_for(name):
+    return next((exemption for exemption in EXEMPTIONS if re.fullmatch(exemption.names, name)), None)
+
+
+def covered_by(exemption):
+    return [name for name in cases() if exemption_for(name) is exemption]
