@@ -1,0 +1,1 @@
+"""Rewrites that turn each anchor into ones that have CPU kernels. `select.Selector` applies them."""
