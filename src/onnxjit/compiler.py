@@ -1,18 +1,19 @@
 """From a model file to a program: the front end, the passes and a back end. Only a cache miss imports this."""
 
 import os
-import threading
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 
 from onnxjit import ir
 from onnxjit.backends.cpu.compile import compile_plan
 from onnxjit.backends.cpu.select import Selector
 from onnxjit.backends.cpu.targets import Target
-from onnxjit.frontend import reader
+from onnxjit.errors import InvalidArgument
+from onnxjit.frontend import reader, tensors
 from onnxjit.frontend.translate import Translator
 from onnxjit.ir.plan import Plan
 from onnxjit.ir.values import NeedsFeed
@@ -20,20 +21,57 @@ from onnxjit.passes.pipeline import make_plan
 from onnxjit.runtime.artifact import Artifact
 from onnxjit.runtime.variant import Variant
 
-_lock = threading.Lock()  # dimensions are interned in one table, and LLVM compiles one module at a time anyway
+
+def load(data: bytes, initializers: Mapping[str, np.ndarray]) -> onnx.ModelProto:
+    """The model in `data`, with some of its initializers replaced."""
+    model = reader.parse(data)
+    for stored in (stored for stored in model.graph.initializer if stored.name in initializers):
+        given = onnx.numpy_helper.from_array(initializers[stored.name], stored.name)
+        expected, came = (f"{tensors.type_name(tensor.data_type)} {list(tensor.dims)}" for tensor in (stored, given))
+        if expected != came:
+            raise InvalidArgument(f"the initializer {stored.name!r} must be {expected}, got {came}")
+        stored.CopyFrom(given)
+    return model
+
+
+def _locations(model: onnx.ModelProto) -> list[tuple[onnx.TensorProto, onnx.StringStringEntryProto]]:
+    entries = ((tensor, entry) for tensor in reader.external_tensors(model) for entry in tensor.external_data)
+    return [(tensor, entry) for tensor, entry in entries if entry.key == "location"]
+
+
+def header(model: onnx.ModelProto, folder: Path | None, files_in_memory: Container[str]) -> Artifact:
+    """What can be said about the model without compiling it."""
+    Translator(model, folder).check_supported()
+    external = {os.path.normpath(entry.value): tensor for tensor, entry in _locations(model)}
+    for location, tensor in external.items():
+        if location not in files_in_memory:
+            tensors.external_path(tensor, folder)  # it refuses a file that is missing, or outside the folder
+    denotations = {
+        value.name: [dim.denotation for dim in value.type.tensor_type.shape.dim] for value in model.graph.input
+    }
+    return Artifact({"signature": {**reader.signature(model), "denotations": denotations}, "external": [*external]})
 
 
 class Compiler:
-    def __init__(self, data: bytes, folder: Path | None) -> None:
-        self.model, self.folder = reader.parse(data), folder
-        self.translator = Translator(self.model, folder)
-        self.translator.check_supported()
+    """Not for two threads at once, even as separate objects: dimensions are interned in one table."""
 
-    def header(self) -> Artifact:
-        """What can be said about the model without compiling it."""
-        external = reader.external_files(self.model, self.folder)
-        names = [os.path.relpath(path, self.folder) for path in external]
-        return Artifact({"signature": reader.signature(self.model), "external": names})
+    def __init__(self, model: onnx.ModelProto, folder: Path | None, renamed: Mapping[str, str] | None = None) -> None:
+        """`folder` holds the external data, under the model's own names or those in `renamed`."""
+        if renamed:
+            for _, entry in _locations(model):
+                entry.value = renamed.get(os.path.normpath(entry.value), entry.value)
+        self.model, self.folder = model, folder
+        self.translator = Translator(model, folder)
+
+    def save(self, path: Path) -> None:
+        """Write the model, with any external data in one file beside it."""
+        store, external = tensors.Store(self.folder), reader.external_tensors(self.model)
+        for tensor in external:
+            tensor.CopyFrom(onnx.numpy_helper.from_array(store.array(tensor), tensor.name))
+        weights = path.with_name(f"{path.name}.data")
+        if external:
+            weights.unlink(missing_ok=True)  # onnx would append to it
+        onnx.save(self.model, path, "protobuf", save_as_external_data=bool(external), location=weights.name)
 
     def trace(self, variant: Variant) -> ir.Graph:
         named: dict[str, ir.Symbol] = {}
@@ -59,11 +97,26 @@ class Compiler:
 
     def program(self, variant: Variant, target: Target) -> Artifact:
         """The program, or a description that says what it "needs" from a feed before it can be made."""
-        with _lock:
-            try:
-                return compile_plan(self.plan(variant, target), target)
-            except NeedsFeed as needs:
-                return Artifact({"needs": sorted(needs.names)})
+        try:
+            graph = self.trace(variant)
+            inferred = _describe_outputs(graph, variant)
+            artifact = compile_plan(make_plan(graph, Selector(target, variant.exact)), target)
+        except NeedsFeed as needs:
+            return Artifact({"needs": sorted(needs.names)})
+        return artifact._replace(description={**artifact.description, "inferred": inferred})
+
+
+def _describe_outputs(graph: ir.Graph, variant: Variant) -> list[dict[str, Any]]:
+    names: dict[ir.Dim, int | str | None] = {}
+    for tensor, (_, _, sizes) in zip(graph.inputs, variant.inputs, strict=True):
+        names.update(zip(tensor.shape, sizes, strict=True))
+    return [
+        {
+            "type": f"tensor({tensors.type_name(tensors.TYPE_NUMBERS[output.dtype])})",
+            "shape": [size if isinstance(size, int) else names.get(size) for size in output.shape],
+        }
+        for output in graph.outputs
+    ]
 
 
 def _pinned(variant: Variant, inputs: Mapping[str, ir.Tensor]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ class Error(Exception):
     """The base of every error that onnxjit raises on purpose."""
 
 
-class Fail(Error):
+class Fail(Error, RuntimeError):
     """The engine could not do what was asked, though the model and the feed may be fine."""
 
 

@@ -1,34 +1,44 @@
 """A model's programs: finding or compiling the one that a feed needs, and running it."""
 
+import contextlib
 import ctypes
-import logging
+import functools
+import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from onnxjit.api import feeds
+from onnxjit.api import environment, feeds, signature
 from onnxjit.api.source import Source
 from onnxjit.backends.cpu import targets
 from onnxjit.errors import Fail, Unsupported
-from onnxjit.runtime import cache, linker
+from onnxjit.runtime import abi, cache, linker, threads
 from onnxjit.runtime.artifact import Artifact
 from onnxjit.runtime.program import Call, Program, WrongVariant
 from onnxjit.runtime.variant import Sizes, Variant
 
 if TYPE_CHECKING:
+    from onnx import ModelProto
+
     from onnxjit.compiler import Compiler
+
+Timings = list[dict[str, Any]]
 
 MAX_VARIANTS = 32
 MAX_CALLS = 4096  # remembered combinations of input shapes
 MAX_PINNED_BYTES = 1 << 16
 
-_support_lock = threading.Lock()
-_supports: list[linker.Support] = []
+# One thread compiles or links at a time. A fork waits for it, or the child would inherit half-made state.
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
+@functools.cache
 def _support() -> linker.Support:
     def build() -> Artifact:
         from onnxjit.backends.cpu.compile import compile_support
@@ -36,49 +46,60 @@ def _support() -> linker.Support:
         return compile_support(plainest)
 
     plainest = targets.supported()[-1]
-    with _support_lock:
-        if not _supports:
-            _supports.append(linker.Support(cache.fetch(["support", plainest.name], build).code))
-    return _supports[0]
+    return linker.Support(cache.fetch(["support", plainest.name], build).code)
+
+
+class Settings(NamedTuple):
+    threads: int  # 0: as many as the process may use
+    exact: bool
+    flush_denormals: bool
+    seed: int | None
+    log_threshold: int
+    sizes_by_name: Mapping[str, int]
+    sizes_by_denotation: Mapping[str, int]
 
 
 class Engine:
-    def __init__(
-        self, source: Source, threads: int, exact: bool, fixed_sizes: Mapping[str, int], log: Callable[[int, str], None]
-    ) -> None:
-        self.source, self.threads, self.exact, self.log = source, threads, exact, log
+    def __init__(self, source: Source, settings: Settings) -> None:
+        self.source, self.settings = source, settings
+        self.threads = min(max(settings.threads, 0) or threads.available(), abi.MAX_THREADS)
         self.target = targets.chosen()
-        self._lock = threading.RLock()
-        self._compiler: Compiler | None = None
+        self._parsed: ModelProto | None = None  # passed from the header to the first program
         self._programs: dict[Variant, Program | list[str]] = {}  # or the inputs whose values it waits for
         self._calls: dict[tuple[Any, ...], Call] = {}
-        header = cache.fetch(["header", source.checksum], lambda: self._open_compiler().header()).description
+        with _lock:
+            header = cache.fetch(["header", source.model_key], self._header).description
+        source.open_external(header["external"])
         self.signature: dict[str, Any] = header["signature"]
-        self._external = {name: source.external_checksum(name) for name in header["external"]}
+        signature.fix_sizes(self.signature, settings.sizes_by_name, settings.sizes_by_denotation)
         self._required, self._optional = self.signature["inputs"], self.signature["overridable"]
-        for declared in self._required:
-            for field in ("sizes", "shape"):
-                declared[field] = declared[field] and [fixed_sizes.get(size, size) for size in declared[field]]
         self._names = [declared["name"] for declared in self._required]
         if all(declared["sizes"] is not None for declared in self._required):
-            self._program(self._variant(dict.fromkeys(self._names, 0)))
-        self._compiler = None  # it holds a copy of the weights
+            program = self._program(self._variant(dict.fromkeys(self._names, 0)))
+            if isinstance(program, Program):
+                signature.add_inferred(self.signature["outputs"], program.description["inferred"])
+        self._parsed = None  # it holds a copy of the weights
 
-    def run(self, feed: Mapping[str, Any], stop: ctypes.c_int64 | None = None) -> list[np.ndarray]:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Engine, (self.source, self.settings)
+
+    def run(self, feed: Any, stop: ctypes.c_int64 | None = None, timings: Timings | None = None) -> list[np.ndarray]:
         """All the model's outputs."""
         try:
-            arrays = [feed[name] for name in self._names]
+            arrays = list(map(feed.get, self._names))  # indexing would add to a defaultdict
             call = self._calls[(len(feed), *[(array.shape, array.strides, array.dtype) for array in arrays])]
         except (KeyError, AttributeError, TypeError, IndexError):
             pass
         else:
             try:
-                return call.program.run(call, arrays, stop)
+                return call.program.run(call, arrays, stop, timings)
             except WrongVariant:
                 pass
-        return self._run_unfamiliar(feeds.checked(feed, self._required, self._optional), stop)
+        return self._run_unfamiliar(feeds.checked(feed, self._required, self._optional), stop, timings)
 
-    def _run_unfamiliar(self, feed: dict[str, np.ndarray], stop: ctypes.c_int64 | None) -> list[np.ndarray]:
+    def _run_unfamiliar(
+        self, feed: dict[str, np.ndarray], stop: ctypes.c_int64 | None, timings: Timings | None
+    ) -> list[np.ndarray]:
         arrays = list(feed.values())
         key = (len(feed), *[(array.shape, array.strides, array.dtype) for array in arrays])
         for variant, program in self._candidates(feed):
@@ -86,7 +107,7 @@ class Engine:
             if call is None or call.program is not program:
                 call = Call(program, [array.shape for array in arrays])
             try:
-                outputs = program.run(call, arrays, stop)
+                outputs = program.run(call, arrays, stop, timings)
             except WrongVariant:
                 continue
             if not variant.values and len(feed) == len(self._names):
@@ -101,7 +122,7 @@ class Engine:
             return (None,) * ranks[declared["name"]] if declared["sizes"] is None else tuple(declared["sizes"])
 
         given = (d for d in (*self._required, *self._optional) if d["name"] in ranks)
-        return Variant(tuple((d["name"], d["dtype"], sizes(d)) for d in given), self.exact)
+        return Variant(tuple((d["name"], d["dtype"], sizes(d)) for d in given), self.settings.exact)
 
     def _candidates(self, feed: Mapping[str, np.ndarray]) -> Iterator[tuple[Variant, Program]]:
         """Programs that may suit the feed: those in hand, then new ones, the last of which assumes nothing."""
@@ -116,38 +137,59 @@ class Engine:
                     yield variant, program
         for optimistic in (True, False):
             variant = plain._replace(optimistic=optimistic)
-            try:
-                while isinstance(found := self._program(variant), list):
-                    values = (*variant.values, *((name, _pinned_value(name, feed[name])) for name in found))
-                    variant = variant._replace(shapes=shapes, values=values)
-            finally:
-                self._compiler = None
+            while isinstance(found := self._program(variant), list):
+                values = (*variant.values, *((name, _pinned_value(name, feed[name])) for name in found))
+                variant = variant._replace(shapes=shapes, values=values)
             if variant not in tried:
                 yield variant, found
 
-    def _open_compiler(self) -> "Compiler":
-        from onnxjit.compiler import Compiler
+    def _header(self) -> Artifact:
+        from onnxjit import compiler
 
-        compiler = self._compiler = self._compiler or Compiler(self.source.read(), self.source.folder)
-        return compiler
+        self._parsed = compiler.load(self.source.model.read(), self.source.initializers)
+        return compiler.header(self._parsed, self.source.folder, self.source.external)
+
+    @contextlib.contextmanager
+    def _compiler(self) -> Iterator["Compiler"]:
+        from onnxjit import compiler
+
+        model, self._parsed = self._parsed or compiler.load(self.source.model.read(), self.source.initializers), None
+        with self.source.external_on_disk() as (folder, renamed):
+            yield compiler.Compiler(model, folder, renamed)
+
+    def save(self, path: str) -> None:
+        with _lock, self._compiler() as compiler:
+            try:
+                compiler.save(Path(path))
+            except OSError as error:
+                raise Fail(f"cannot write {path!r}: {error.strerror}") from None
+
+    def _compile(self, variant: Variant) -> Artifact:
+        start = time.perf_counter()
+        with self._compiler() as compiler:
+            artifact = compiler.program(variant, self.target)
+        if artifact.code:
+            text = f"compiled for {self.target.name} in {time.perf_counter() - start:.2f} s"
+            environment.log(self.settings.log_threshold, environment.INFO, text)
+        return artifact
+
+    def _load(self, variant: Variant) -> Program | list[str]:
+        artifact = cache.fetch([self.source.key(), self.target.name, variant], lambda: self._compile(variant))
+        if "needs" in artifact.description:
+            return artifact.description["needs"]
+        settings = self.settings
+        return Program(artifact, _support(), len(variant.inputs), self.threads, settings.flush_denormals, settings.seed)
 
     def _program(self, variant: Variant) -> Program | list[str]:
-        def build() -> Artifact:
-            start = time.perf_counter()
-            artifact = self._open_compiler().program(variant, self.target)
-            self.log(logging.INFO, f"compiled for {self.target.name} in {time.perf_counter() - start:.2f} s")
-            return artifact
-
-        with self._lock:
+        if (found := self._programs.get(variant)) is not None:
+            return found
+        with _lock:
             if variant not in self._programs:
-                artifact = cache.fetch([self.source.checksum, self._external, self.target.name, variant], build)
+                found = self._load(variant)
                 if len(self._programs) >= MAX_VARIANTS:
                     del self._programs[next(iter(self._programs))]
                     self._calls.clear()
-                needs = artifact.description.get("needs")
-                self._programs[variant] = (
-                    Program(artifact, _support(), len(variant.inputs), self.threads) if needs is None else needs
-                )
+                self._programs[variant] = found
             return self._programs[variant]
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from onnxjit.api.values import OrtValue
 from onnxjit.errors import InvalidArgument
 from onnxjit.runtime.program import dtype_named
 
@@ -14,7 +15,9 @@ Declaration = Mapping[str, Any]  # see frontend.reader.describe
 
 def _array(declared: Declaration, value: Any) -> np.ndarray:
     name, dtype, sizes = declared["name"], dtype_named(declared["dtype"]), declared["sizes"]
-    if isinstance(value, list | tuple):
+    if isinstance(value, OrtValue):
+        value = value.numpy()
+    elif isinstance(value, list | tuple):
         try:
             value = np.array(value, dtype)
         except (ValueError, TypeError, OverflowError) as error:
@@ -25,30 +28,34 @@ def _array(declared: Declaration, value: Any) -> np.ndarray:
         raise InvalidArgument(f"input {name!r} must have type {dtype.name}, got {value.dtype.name}")
     if sizes is not None:
         expected = "[" + ", ".join("?" if size is None else str(size) for size in sizes) + "]"
+        came = f"shape {list(value.shape)}"
         if len(sizes) != value.ndim:
             raise InvalidArgument(
-                f"input {name!r} must have rank {len(sizes)}, shape {expected}, got rank {value.ndim}, shape {list(value.shape)}"
+                f"input {name!r} must have rank {len(sizes)}, shape {expected}, got rank {value.ndim}, {came}"
             )
         for axis, (size, extent) in enumerate(zip(sizes, value.shape, strict=True)):
             if isinstance(size, int) and size != extent:
-                raise InvalidArgument(
-                    f"input {name!r} must have size {size} on axis {axis}, shape {expected}, got shape {list(value.shape)}"
-                )
+                raise InvalidArgument(f"input {name!r} must have size {size} on axis {axis} of {expected}, got {came}")
     if max(value.shape, default=0) > MAX_EXTENT:
         raise InvalidArgument(f"input {name!r} has shape {list(value.shape)}, but an axis holds at most {MAX_EXTENT}")
     return np.require(value, dtype, "CAE")
 
 
-def checked(feed: Any, required: Sequence[Declaration], optional: Sequence[Declaration]) -> dict[str, np.ndarray]:
-    """Dense arrays for the model's inputs, in its order. The feed itself is left as it is."""
+def check_names(feed: Any, required: Sequence[Declaration], optional: Sequence[Declaration]) -> None:
     if not isinstance(feed, Mapping):
         raise InvalidArgument(f"the feed must be a dict from input names to arrays, got {type(feed).__name__}")
     names = [declared["name"] for declared in required]
     problems = []
     if missing := [name for name in names if name not in feed]:
         problems.append(f"lacks {missing}")
-    if extra := [name for name in feed if all(name != declared["name"] for declared in (*required, *optional))]:
+    known = {declared["name"] for declared in (*required, *optional)}
+    if extra := [name for name in feed if name not in known]:
         problems.append(f"has the unknown {extra}")
     if problems:
         raise InvalidArgument(f"the model's inputs are {names}, but the feed {' and '.join(problems)}")
+
+
+def checked(feed: Any, required: Sequence[Declaration], optional: Sequence[Declaration]) -> dict[str, np.ndarray]:
+    """Dense arrays for the model's inputs, in its order. The feed itself is left as it is."""
+    check_names(feed, required, optional)
     return {d["name"]: _array(d, feed[d["name"]]) for d in (*required, *optional) if d["name"] in feed}

@@ -1,25 +1,49 @@
 """InferenceSession."""
 
-import logging
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnxjit.api.engine import Engine
-from onnxjit.api.options import GraphOptimizationLevel, SessionOptions
+from onnxjit.api import environment, feeds
+from onnxjit.api.binding import IOBinding
+from onnxjit.api.engine import Engine, Settings
+from onnxjit.api.options import GraphOptimizationLevel, RunOptions, SessionOptions
+from onnxjit.api.profile import Profile
+from onnxjit.api.providers import ProviderOptions, Providers, choose
 from onnxjit.api.source import Source
-from onnxjit.errors import InvalidArgument
-from onnxjit.runtime import abi, threads
+from onnxjit.api.values import OrtValue
+from onnxjit.errors import Fail, InvalidArgument, Unsupported
 
 
-@dataclass(frozen=True)
-class NodeArg:
+class NodeArg(NamedTuple):
     name: str
     type: str
     shape: list[int | str | None]
+
+
+class ModelMetadata(NamedTuple):
+    producer_name: str
+    graph_name: str
+    graph_description: str
+    domain: str
+    description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
+def _settings(options: SessionOptions) -> Settings:
+    return Settings(
+        threads=options.intra_op_num_threads if options.use_per_session_threads else environment.defaults.threads,
+        exact=options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL,
+        flush_denormals=options._is_set("session.set_denormal_as_zero"),
+        seed=environment.defaults.seed,
+        log_threshold=options.log_severity_level,
+        sizes_by_name=options._sizes_by_name,
+        sizes_by_denotation=options._sizes_by_denotation,
+    )
 
 
 class InferenceSession:
@@ -29,13 +53,93 @@ class InferenceSession:
         self,
         path_or_bytes: str | os.PathLike[str] | bytes,
         sess_options: SessionOptions | None = None,
-        providers: Sequence[str] | None = None,
+        providers: Providers | None = None,
+        provider_options: ProviderOptions | None = None,
+        **kwargs: Any,
     ) -> None:
-        options = sess_options or SessionOptions()
-        count = min(max(options.intra_op_num_threads, 0) or threads.available(), abi.MAX_THREADS)
-        exact = options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL
-        self._engine = Engine(Source(path_or_bytes), count, exact, {}, logging.getLogger("onnxjit").log)
-        self._output_numbers = {output.name: number for number, output in enumerate(self.get_outputs())}
+        if os.name != "posix":
+            raise Unsupported("onnxjit does not run on Windows; run it under WSL, or use onnxruntime")
+        if not isinstance(sess_options, SessionOptions | None):
+            raise TypeError(f"sess_options must be onnxjit's SessionOptions, got {type(sess_options)}")
+        options = self._sess_options = (sess_options or SessionOptions()).__copy__()
+        options._check_supported()
+        self._profile = Profile(options.profile_file_prefix) if options.enable_profiling else None
+        self._profiling_start_time_ns = self._profile.start_time_ns if self._profile else 0
+        start = time.perf_counter_ns()
+        self._choose_providers(providers, provider_options)
+        folder = options._entries.get("session.model_external_initializers_file_folder_path")
+        self._engine = Engine(Source(path_or_bytes, folder, options._initializers, options._files), _settings(options))
+        # Libraries built on onnxruntime read this attribute.
+        self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
+        self._output_numbers = {d["name"]: number for number, d in enumerate(self._engine.signature["outputs"])}
+        if options.optimized_model_filepath:
+            self._engine.save(options.optimized_model_filepath)
+        if self._profile:
+            self._profile.record("session_initialization", start)
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
+    ) -> list[np.ndarray]:
+        """The named outputs, or all of them."""
+        numbers = self._numbers(output_names) if output_names else None
+        if run_options is None and self._profile is None:
+            outputs = self._engine.run(input_feed)
+        else:
+            outputs = self._run_watched(input_feed, run_options)
+        return outputs if numbers is None else [outputs[number] for number in numbers]
+
+    _run = run  # the other ways to run do not pass through a subclass's `run`
+
+    def _numbers(self, output_names: Sequence[str]) -> list[int]:
+        if isinstance(output_names, str):
+            raise TypeError(f"output_names must be a list of names, got the string {output_names!r}")
+        try:
+            return [self._output_numbers[name] for name in output_names]
+        except KeyError as error:
+            raise InvalidArgument(f"the model's outputs are {list(self._output_numbers)}, not {error}") from None
+
+    def _run_watched(self, feed: Mapping[str, Any], options: RunOptions | None) -> list[np.ndarray]:
+        if not isinstance(options, RunOptions | None):
+            raise TypeError(f"run_options must be onnxjit's RunOptions, got {type(options)}")
+        if options and options.terminate:
+            raise Fail("the run was not started, as RunOptions.terminate is set")
+        stop, profile = options._stop if options else None, self._profile
+        if profile is None:
+            return self._engine.run(feed, stop)
+        stages: list[dict[str, Any]] = []
+        start = time.perf_counter_ns()
+        outputs = self._engine.run(feed, stop, stages)
+        profile.record("model_run", start, stages)
+        return outputs
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[np.ndarray], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Run on another thread, which then calls `callback(outputs, user_data, error message or "")`."""
+        from onnxjit.api import background
+
+        feeds.check_names(input_feed, self._engine.signature["inputs"], self._engine.signature["overridable"])
+        names, feed = output_names and output_names[:], dict(input_feed)
+        background.submit(lambda: self._run(names, feed, run_options), callback, user_data)
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        return [OrtValue(array) for array in self._run(output_names, input_dict_ort_values, run_options)]
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+        iobinding._run(self, run_options)
 
     def _arguments(self, kind: str) -> list[NodeArg]:
         return [NodeArg(d["name"], d["type"], list(d["shape"] or ())) for d in self._engine.signature[kind]]
@@ -46,11 +150,40 @@ class InferenceSession:
     def get_outputs(self) -> list[NodeArg]:
         return self._arguments("outputs")
 
-    def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[np.ndarray]:
-        """The named outputs, or all of them."""
-        if not output_names:
-            return self._engine.run(input_feed)
-        if unknown := [name for name in output_names if name not in self._output_numbers]:
-            raise InvalidArgument(f"the model's outputs are {list(self._output_numbers)}, not {unknown}")
-        outputs = self._engine.run(input_feed)
-        return [outputs[self._output_numbers[name]] for name in output_names]
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        return self._arguments("overridable")
+
+    def get_modelmeta(self) -> ModelMetadata:
+        metadata = ModelMetadata(**self._engine.signature["metadata"])
+        return metadata._replace(custom_metadata_map=dict(metadata.custom_metadata_map))
+
+    def get_session_options(self) -> SessionOptions:
+        return self._sess_options
+
+    def _choose_providers(self, providers: Providers | None, provider_options: ProviderOptions | None) -> None:
+        may_fall_back = not self._sess_options._is_set("session.disable_cpu_ep_fallback")
+        self._providers = choose(providers or self._sess_options._providers, provider_options, may_fall_back)
+
+    def set_providers(
+        self, providers: Providers | None = None, provider_options: ProviderOptions | None = None
+    ) -> None:
+        self._choose_providers(providers, provider_options)
+
+    def get_providers(self) -> list[str]:
+        return list(self._providers)
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {name: {} for name in self._providers}
+
+    def disable_fallback(self) -> None:
+        """A run that fails is never tried again on another provider, so there is nothing to switch."""
+
+    enable_fallback = disable_fallback
+
+    def end_profiling(self) -> str:
+        """Write the profile and give its path, or "" if none is being taken."""
+        profile, self._profile = self._profile, None
+        return profile.write() if profile else ""
+
+    def get_profiling_start_time_ns(self) -> int:
+        return self._profiling_start_time_ns

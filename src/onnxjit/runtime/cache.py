@@ -2,6 +2,7 @@
 
 An entry is a checksum, a line of JSON and an object file. Weights are files of their own, named by their
 checksum, so that variants share them. Files appear by renaming, so readers never see half of one.
+Using a file renews its modification time, and the oldest go when the folder outgrows its limit.
 """
 
 import contextlib
@@ -9,7 +10,8 @@ import functools
 import json
 import mmap
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,27 +19,48 @@ import llvmlite
 import numpy as np
 import xxhash
 
+from onnxjit.errors import InvalidArgument
+from onnxjit.runtime import memory
 from onnxjit.runtime.artifact import Artifact
 
 CHECKSUM_LENGTH = 32
+DEFAULT_LIMIT_MB = 8192
+MAPPED_BYTES = 1 << 20  # smaller weights are read, as a mapping holds a file descriptor
+_OUR_NAMES = r"[0-9a-f]{32}\.(entry|weights|[0-9a-f]{16}\.partial)"  # the folder may hold other files too
+
+_written_since_eviction: dict[Path, int] = {}
 
 
 def checksum(data: Any) -> str:
     return xxhash.xxh3_128_hexdigest(data)
 
 
+def pieces(descriptor: int, size: int) -> Iterator[bytes]:
+    """A file's content. The descriptor's position, which forked processes share, is not used."""
+    offset, end = 0, os.fstat(descriptor).st_size
+    while piece := os.pread(descriptor, min(size, end - offset), offset):
+        yield piece
+        offset += len(piece)
+
+
 def file_checksum(descriptor: int) -> str:
     """Reads in pieces, so that a large file never counts against the process's memory."""
-    state, offset = xxhash.xxh3_128(), 0
-    while piece := os.pread(descriptor, 1 << 18, offset):
+    state = xxhash.xxh3_128()
+    for piece in pieces(descriptor, 1 << 18):
         state.update(piece)
-        offset += len(piece)
     return state.hexdigest()
 
 
 def folder() -> Path:
     base = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
     return Path(os.environ.get("ONNXJIT_CACHE_DIR") or base / "onnxjit")
+
+
+def _limit() -> int:
+    setting = os.environ.get("ONNXJIT_CACHE_MB") or str(DEFAULT_LIMIT_MB)
+    if not setting.isdecimal():
+        raise InvalidArgument(f"ONNXJIT_CACHE_MB must be a whole number of megabytes, got {setting!r}")
+    return int(setting) << 20
 
 
 @functools.cache
@@ -57,7 +80,18 @@ def _open_trusted(path: Path) -> Any:
     if status.st_uid not in (os.geteuid(), 0) or status.st_mode & 0o022:
         file.close()
         raise PermissionError(path)
+    with contextlib.suppress(OSError):  # a read-only cache still serves
+        os.utime(file.fileno())
     return file
+
+
+def _read_weights(file: Any) -> np.ndarray:
+    size = os.fstat(file.fileno()).st_size
+    if size >= MAPPED_BYTES:
+        return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+    weights = memory.aligned(size)
+    file.readinto(weights)
+    return weights
 
 
 def load(key: Any) -> Artifact | None:
@@ -72,7 +106,7 @@ def load(key: Any) -> Artifact | None:
         if weights_name is None:
             return Artifact(description, code)
         with _open_trusted(folder() / f"{weights_name}.weights") as file:
-            weights = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+            weights = _read_weights(file)
         return Artifact(description, code, weights) if checksum(weights) == weights_name else None
     except (OSError, ValueError):
         return None
@@ -88,13 +122,39 @@ def _write(path: Path, *parts: Any) -> None:
         partial.unlink(missing_ok=True)
 
 
+def _evict(room: int) -> None:
+    """Delete the least recently used files until the rest fit in `room` bytes."""
+    files = []
+    for entry in os.scandir(folder()):
+        with contextlib.suppress(FileNotFoundError):  # another process is evicting too
+            if re.fullmatch(_OUR_NAMES, entry.name):
+                files.append((entry.stat().st_mtime_ns, entry.stat().st_size, entry.path))
+    for _, size, path in sorted(files, reverse=True):
+        if (room := room - size) < 0:
+            Path(path).unlink(missing_ok=True)
+
+
+def _make_room(size: int, limit: int) -> None:
+    """Listing a large folder is slow, so each eviction also makes room for the small entries that follow."""
+    spare = min(limit // 16, limit - size)
+    written = _written_since_eviction.get(folder(), limit) + size
+    if written > limit // 16:
+        _evict(limit - size - spare)
+        written = limit // 16 - spare
+    _written_since_eviction[folder()] = written
+
+
 def store(key: Any, artifact: Artifact) -> None:
+    weights_name = checksum(artifact.weights) if artifact.weights.size else None
+    content = json.dumps([artifact.description, weights_name]).encode() + b"\n" + artifact.code
+    size, limit = CHECKSUM_LENGTH + len(content) + artifact.weights.size, _limit()
+    if size > limit:
+        return
     with contextlib.suppress(OSError):
         folder().mkdir(0o700, parents=True, exist_ok=True)
-        weights_name = checksum(artifact.weights) if artifact.weights.size else None
+        _make_room(size, limit)
         if weights_name:
             _write(folder() / f"{weights_name}.weights", artifact.weights)
-        content = json.dumps([artifact.description, weights_name]).encode() + b"\n" + artifact.code
         _write(_path(key), checksum(content).encode(), content)
 
 
