@@ -10,11 +10,12 @@ from __future__ import annotations
 import itertools
 import math
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TypeAlias
 
 MAX_EXTENT = 2**31 - 1  # of one dynamic axis of an input
+_FAR = 2**80  # bounds beyond this are dropped, or they would outgrow the floats that they meet
 _serials = itertools.count()
 
 
@@ -37,7 +38,7 @@ class Expr:
             for atom in monomial:
                 corners = [a * b if a and b else 0 for a in (min(corners), max(corners)) for b in atom.bounds]
             low, high = low + min(corners), high + max(corners)
-        return low, high
+        return -math.inf if low < -_FAR else min(low, _FAR), math.inf if high > _FAR else max(high, -_FAR)
 
     @cached_property
     def _hash(self) -> int:
@@ -200,14 +201,17 @@ def symbols(*dims: Dim) -> frozenset[Symbol]:
     return frozenset().union(*(dim.symbols for dim in dims if isinstance(dim, Expr)))
 
 
-def calls(dim: Dim) -> Iterator[Call]:
-    """Every division, minimum and maximum inside `dim`."""
-    for monomial in terms_of(dim):
-        for atom in monomial:
-            if isinstance(atom, Call):
-                yield atom
-                yield from calls(atom.left)
-                yield from calls(atom.right)
+def calls(*dims: Dim, skip: Callable[[Call], bool] = lambda _: False) -> list[Call]:
+    """Every division, minimum and maximum inside `dims`, once each, and the inner ones first."""
+    found: set[Call] = set()
+    pending = list(dims)
+    while pending:
+        for monomial in terms_of(pending.pop()):
+            for atom in monomial:
+                if isinstance(atom, Call) and atom not in found and not skip(atom):
+                    found.add(atom)
+                    pending += [atom.left, atom.right]
+    return sorted(found, key=_serial)
 
 
 def _factor_out(dim: Dim, atom: Atom) -> tuple[Dim, Dim]:
@@ -344,24 +348,29 @@ def choose(condition: Dim, then: Dim, otherwise: Dim) -> Dim:
 
 
 def product(dims: Iterable[Dim]) -> Dim:
-    result: Dim = 1
-    for dim in dims:
+    factors = iter(dims)
+    result = next(factors, 1)
+    for dim in factors:
         result = result * dim
     return result
 
 
 def substitute(dim: Dim, values: Mapping[Symbol, Dim]) -> Dim:
-    if not isinstance(dim, Expr) or not any(symbol in values for symbol in dim.symbols):
+    if not isinstance(dim, Expr) or values.keys().isdisjoint(dim.symbols):
         return dim
-    if isinstance(dim, Symbol):
-        return values[dim]
-    if isinstance(dim, Call):
-        function = {"div": _floor_divide, "min": minimum, "max": maximum}[dim.function]
-        return function(substitute(dim.left, values), substitute(dim.right, values))
-    total: Dim = 0
-    for monomial, factor in dim.terms.items():
-        total = total + product(substitute(atom, values) for atom in monomial) * factor
-    return total
+    atoms: dict[Atom, Dim] = {symbol: values[symbol] for symbol in dim.symbols if symbol in values}
+
+    def expanded(polynomial: Dim) -> Dim:
+        total: dict[Monomial, int] = {}
+        for monomial, factor in terms_of(polynomial).items():
+            for term, scale in terms_of(product(atoms.get(atom, atom) for atom in monomial)).items():
+                total[term] = total.get(term, 0) + scale * factor
+        return _polynomial(total)
+
+    for call in calls(dim, skip=lambda call: values.keys().isdisjoint(call.symbols)):
+        function = {"div": _floor_divide, "min": minimum, "max": maximum}[call.function]
+        atoms[call] = function(expanded(call.left), expanded(call.right))
+    return expanded(dim)
 
 
 def flatten(index: Sequence[Dim], shape: Sequence[Dim]) -> Dim:

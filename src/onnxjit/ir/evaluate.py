@@ -57,8 +57,8 @@ def _argsort(x: np.ndarray, descending: bool) -> np.ndarray:
 @meaning("slice")
 def _slice(node: Tensor, x: np.ndarray) -> np.ndarray:
     ranges = zip(node.attrs["starts"], node.attrs["steps"], strict=True)
-    moved = x[(*(slice(start, None, step) for start, step in ranges), ...)]
-    return moved[(*map(slice, node.shape), ...)]
+    moved = np.asarray(x[tuple(slice(start, None, step) for start, step in ranges)])
+    return moved[tuple(map(slice, node.shape))]
 
 
 @meaning("pad")
@@ -73,7 +73,7 @@ def _windows(node: Tensor, x: np.ndarray, kernel: Sequence[int], fill: Any = 0) 
     attrs, rank = node.attrs, len(kernel)
     if "before" in attrs:
         x = np.pad(x, [(0, 0), *zip(attrs["before"], attrs["after"], strict=True), (0, 0)], constant_values=fill)
-    grid = np.indices([*node.shape[1 : 1 + rank], *kernel], sparse=True)  # type: ignore[list-item]
+    grid = np.indices([*map(dims.estimate, node.shape[1 : 1 + rank]), *kernel], sparse=True)
     at = [grid[i] * attrs["strides"][i] + grid[rank + i] * attrs["dilations"][i] for i in range(rank)]
     return x[(slice(None), *at)]
 
@@ -236,14 +236,14 @@ def evaluate(graph: Graph, feed: Sequence[np.ndarray], sizes: dict[Symbol, int] 
             if isinstance(dim, Symbol) and sizes.setdefault(dim, extent) != extent:
                 raise FailedAssumption(f"{dim} is both {sizes[dim]} and {extent}")
     waiting = _check(list(graph.guards), sizes)
+    bound_by = graph.bound_by()
     for node in graph.nodes():
         if node not in values:
             attrs = {name: _resolved(value, sizes) for name, value in node.attrs.items()}
             attrs["sizes"] = sizes
             resolved = Tensor(node.primitive, node.inputs, _resolved(node.shape, sizes), node.dtype, attrs, node.origin)
             values[node] = compute(resolved, [values[operand] for operand in node.inputs])
-        for symbol, source in graph.binds.items():
-            if source is node:
-                sizes[symbol] = int(np.clip(values[node], *symbol.bounds))
-                waiting = _check(waiting, sizes)
+        for symbol in bound_by.get(node, ()):
+            sizes[symbol] = int(np.clip(values[node], *symbol.bounds))
+            waiting = _check(waiting, sizes)
     return [values[output] for output in graph.outputs]

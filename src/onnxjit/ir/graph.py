@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from onnxjit import ir
 from onnxjit.ir import dims
@@ -15,6 +16,7 @@ from onnxjit.ir.dims import Dim, Shape, Symbol
 from onnxjit.ir.dtypes import DType
 
 _serials = itertools.count()
+Node = TypeVar("Node")
 
 
 def _binary(primitive: str, swap: bool = False) -> Callable[[Tensor, Any], Tensor]:
@@ -47,7 +49,11 @@ class Tensor:
 
     def symbols(self) -> frozenset[Symbol]:
         """The symbols that must have values before this can be computed."""
-        return frozenset(symbol for dim in _dims_in([self.shape, *self.attrs.values()]) for symbol in dim.symbols)
+        return dims.symbols(*self.expressions())
+
+    def expressions(self) -> Iterator[dims.Expr]:
+        """The dimensions in the shape and the attributes that are not plain numbers."""
+        return _dims_in([self.shape, *self.attrs.values()])
 
     __add__, __radd__ = _binary("add"), _binary("add", swap=True)
     __sub__, __rsub__ = _binary("sub"), _binary("sub", swap=True)
@@ -116,6 +122,13 @@ class Graph:
         bound = sorted(tensor.symbols() & self.binds.keys(), key=lambda symbol: symbol.serial)
         return [*(self.binds[symbol] for symbol in bound), *tensor.inputs]
 
+    def bound_by(self) -> dict[Tensor, list[Symbol]]:
+        """The symbols that each node gives a value to."""
+        symbols: dict[Tensor, list[Symbol]] = {}
+        for symbol, source in self.binds.items():
+            symbols.setdefault(source, []).append(symbol)
+        return symbols
+
     def results(self) -> list[Tensor]:
         """What the graph must compute: its bound scalars, then its outputs."""
         return [*self.binds.values(), *self.outputs]
@@ -136,11 +149,11 @@ class Graph:
 
 
 def ancestors(
-    roots: Iterable[Tensor], dependencies: Callable[[Tensor], Sequence[Tensor]] = lambda tensor: tensor.inputs
-) -> list[Tensor]:
+    roots: Iterable[Node], dependencies: Callable[[Node], Sequence[Node]] = operator.attrgetter("inputs")
+) -> list[Node]:
     """`roots` and all that they depend on, in an order that computes them."""
-    order: list[Tensor] = []
-    seen: set[Tensor] = set()
+    order: list[Node] = []
+    seen: set[Node] = set()
     stack = [(root, False) for root in reversed(list(roots))]
     while stack:
         tensor, expanded = stack.pop()

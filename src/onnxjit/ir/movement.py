@@ -11,7 +11,7 @@ from onnxjit.ir.build import constant, make
 from onnxjit.ir.dims import Dim, Shape
 from onnxjit.ir.dtypes import DType
 from onnxjit.ir.graph import Tensor, current_trace
-from onnxjit.ir.values import assume, require
+from onnxjit.ir.values import BOUND_LIMIT, assume, require
 
 
 def template(shape: Sequence[Dim]) -> str:
@@ -191,6 +191,7 @@ def subscript(x: Tensor, key: Any) -> Tensor:
         if isinstance(item, slice):
             step = 1 if item.step is None else item.step
             require(step != 0, "a slice's step cannot be 0")
+            step = min(max(step, -BOUND_LIMIT), BOUND_LIMIT)  # any longer step also takes one element, and overflows
             start, count = slice_range(extent, item.start, item.stop, step)
             shape.append(count)
         else:

@@ -5,15 +5,19 @@ its sites: the places in kernels that would compute it.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from onnxjit.ir import Graph, Tensor, dims, dtypes, primitives, uniform
 from onnxjit.ir.simplify import DIM_FUNCTIONS
 
 MAX_DEPTH = 40  # of one fused expression
 MAX_NODES = 400  # in one kernel; more would compile slowly and gain nothing
+MAX_REPEATS = 4  # of a cheap step; without a limit, each kernel along a chain would repeat all the steps before it
 _CHEAP = ("add", "sub", "mul", "neg", "cast")
 _INLINED = primitives.MOVEMENT | {"stored", "blocked"}
+_UNANCHORED = primitives.ELEMENTWISE | _INLINED | primitives.SOURCES | {"gather", "concat", "scatter", "result"}
+_STREAMING = ("reduce", "normalize", "softmax", "scan", "argsort")  # these read each element once, where it lies
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,7 @@ class Site:
     kernel: tuple[Tensor, int]  # the stored node, and which of its parts if it is a concat
     path: tuple[object, ...] = ()  # what changes the index on the way from the kernel's output
     repeats: bool = False  # whether each element is read several times
+    needs_copy: bool = False  # whether the kernel must copy its operand in order to compute anything here
 
 
 @dataclass
@@ -59,7 +64,26 @@ def _operand_sites(node: Tensor, number: int, sites: set[Site]) -> set[Site]:
     repeats = primitive in ("broadcast", "unfold") or (primitive == "pad" and number == 1)
     if primitive == "gather":
         repeats = dims.estimate(node.size) > dims.estimate(node.inputs[0].size)
-    return {replace(site, path=(*site.path, node, number), repeats=site.repeats or repeats) for site in sites}
+    needs_copy = primitive not in _UNANCHORED and primitive not in _STREAMING
+    return {
+        Site(site.kernel, (*site.path, node, number), site.repeats or repeats, site.needs_copy or needs_copy)
+        for site in sites
+    }
+
+
+def _could_be_epilogue(node: Tensor, users: Mapping[Tensor, Sequence[Tensor | None]]) -> bool:
+    """Whether storing the elementwise `node` spares storing an anchor's result that is at least as large."""
+    inside, pending = {node}, [node]
+    while pending and len(inside) < MAX_NODES:
+        for operand in pending.pop().inputs:
+            if operand in inside or not inside.issuperset(users[operand]):
+                continue
+            if operand.primitive in primitives.ELEMENTWISE:
+                inside.add(operand)
+                pending.append(operand)
+            elif operand.primitive not in _UNANCHORED and operand.dtype.itemsize >= node.dtype.itemsize:
+                return True
+    return False
 
 
 def fuse(graph: Graph) -> Fusion:
@@ -70,20 +94,24 @@ def fuse(graph: Graph) -> Fusion:
     depths: dict[Tensor, int] = defaultdict(int)
     sizes: dict[tuple[Tensor, int], int] = defaultdict(int)
 
-    def is_worth_repeating(node: Tensor) -> bool:
+    def is_worth_repeating(node: Tensor, times: int) -> bool:
         """A cheap step from one tensor that is in memory anyway."""
         large = [underlying(x) for x in node.inputs if x.primitive != "broadcast"]
         if node.primitive not in _CHEAP or len(large) != 1:
             return False
-        return not large[0].inputs or len(users[large[0]]) > 1
+        return not large[0].inputs or (len(users[large[0]]) > 1 and times <= MAX_REPEATS)
 
     def is_fused(node: Tensor, here: set[Site]) -> bool:
         if depths[node] > MAX_DEPTH or any(sizes[site.kernel] > MAX_NODES for site in here):
             return False
         if node.primitive in _INLINED or node in free:
             return True
+        is_prologue = node.primitive in primitives.ELEMENTWISE and any(site.needs_copy for site in here)
+        if is_prologue and _could_be_epilogue(node, users):
+            return False
         if node.primitive in primitives.ELEMENTWISE or node.primitive == "gather":
-            return not any(site.repeats for site in here) and (len(here) == 1 or is_worth_repeating(node))
+            is_wasteful = any(site.repeats for site in here)
+            return not is_wasteful and (len(here) == 1 or is_worth_repeating(node, len(here)))
         site = next(iter(here))
         return len(here) == 1 and not site.path and site.kernel not in fusion.anchors
 
@@ -98,7 +126,7 @@ def fuse(graph: Graph) -> Fusion:
         if node in fusion.stored or node.primitive in ("concat", "scatter") or not is_fused(node, here):
             fusion.stored.add(node)
             here, depths[node] = {Site((node, 0))}, 0
-        if node.primitive not in primitives.ELEMENTWISE | _INLINED | {"gather", "concat", "scatter"}:
+        if node.primitive not in _UNANCHORED:
             fusion.anchors[next(iter(here)).kernel] = node
         for site in here:
             sizes[site.kernel] += node.primitive not in _INLINED

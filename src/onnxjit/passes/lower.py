@@ -23,9 +23,7 @@ class _Lowering:
 
     def plan(self) -> Plan:
         graph, inputs = self.graph, list(self.buffers.values())
-        bound_by: dict[Tensor, list[Symbol]] = {}
-        for symbol, source in graph.binds.items():
-            bound_by.setdefault(source, []).append(symbol)
+        bound_by = graph.bound_by()
         self._check_guards()
         for node in graph.nodes():
             self._emit(node)

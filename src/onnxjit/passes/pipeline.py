@@ -8,6 +8,7 @@ from onnxjit.ir.plan import Kernel, Plan
 from onnxjit.passes import layout, recognize
 from onnxjit.passes.lower import lower
 from onnxjit.passes.memory import plan_memory
+from onnxjit.passes.overflow import guard_overflow
 from onnxjit.passes.stages import form_stages
 
 
@@ -28,11 +29,19 @@ def _skip_optional_rounding(node: Tensor, operands: list[Tensor]) -> Tensor | No
     return None
 
 
+def skip_optional_rounding(graph: Graph) -> Graph:
+    return rewrite(graph, _skip_optional_rounding)
+
+
+PASSES = (skip_optional_rounding, recognize.normalizations, layout.sink_views, recognize.attention)
+
+
 def optimize(graph: Graph) -> Graph:
-    graph = recognize.normalizations(rewrite(graph, _skip_optional_rounding))
-    return recognize.attention(layout.sink_views(graph))
+    for run in PASSES:
+        graph = run(graph)
+    return graph
 
 
 def make_plan(graph: Graph, device: Device) -> Plan:
-    plan = lower(device.select(optimize(graph)), lambda subgraph: make_plan(subgraph, device))
+    plan = lower(guard_overflow(device.select(optimize(graph))), lambda subgraph: make_plan(subgraph, device))
     return plan_memory(form_stages(plan, device.can_chain))

@@ -31,9 +31,9 @@ def form_stages(plan: Plan, can_chain: Callable[[Kernel, Kernel], bool]) -> Plan
         last = steps[-1]
         if isinstance(last, Stage) and isinstance(step, Stage):
             producer, consumer = last.kernels[-1], step.kernels[0]
-            if can_chain(producer, consumer) and readers[producer.writes()] == 1:
-                if _hands_over_whole(producer, consumer):
-                    steps[-1] = Stage([*last.kernels, consumer])
-                    continue
+            is_private = readers[producer.writes()] == 1
+            if is_private and can_chain(producer, consumer) and _hands_over_whole(producer, consumer):
+                steps[-1] = Stage([*last.kernels, consumer])
+                continue
         steps.append(step)
     return replace(plan, steps=steps)

@@ -190,6 +190,9 @@ class Function:
         return result
 
     def _call(self, call: dims.Call) -> Value:
+        # Inner calls first, so that deep nesting does not become deep recursion.
+        for inner in dims.calls(call.left, call.right, skip=self.known.__contains__):
+            self._dimension(inner)
         left, right = self.value(call.left), self.value(call.right)
         if call.function != "div":
             return left.intrinsic(f"s{call.function}", right)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from onnxjit.backends.cpu.language import Function, Module
 from onnxjit.backends.cpu.values import Pointer, Value
@@ -33,7 +32,8 @@ def lane_symbol(width: int) -> Symbol:
     return Symbol(f"lane{width}", extent=width)
 
 
-class Lanes(NamedTuple):
+@dataclass(frozen=True)
+class Lanes:
     """A vector's place on an axis: `width` lanes from `first`, of which `count` exist."""
 
     first: Dim
@@ -45,7 +45,7 @@ class Lanes(NamedTuple):
         return self.first if self.width == 1 else self.first + lane_symbol(self.width)
 
     def moved(self, distance: Dim) -> Lanes:
-        return self._replace(first=self.first + distance)
+        return Lanes(self.first + distance, self.width, self.count)
 
 
 SINGLE = Lanes(0, 1, 1)

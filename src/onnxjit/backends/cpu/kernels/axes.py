@@ -1,13 +1,14 @@
 """Reshaping a kernel's loops so that they are few, long and free of divisions."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from onnxjit.ir import Dim, Shape, Symbol, dims
 from onnxjit.ir.scalar import Access
 
 
-class Loops(NamedTuple):
+@dataclass(frozen=True)
+class Loops:
     """Loops over `shape`, and the original index that each iteration stands for."""
 
     shape: Shape
@@ -17,7 +18,7 @@ class Loops(NamedTuple):
 def _split(axis: Symbol, positions: list[Dim]) -> tuple[Dim, Dim] | None:
     """Outer and inner extents that remove a division of `axis` from the positions."""
     assert axis.extent is not None
-    for call in (call for position in positions for call in dims.calls(position)):
+    for call in reversed(dims.calls(*positions)):
         if (
             call.function == "div"
             and call.left is axis

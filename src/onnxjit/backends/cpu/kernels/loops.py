@@ -14,7 +14,7 @@ def vector_width(task: Task, *accesses: Access) -> int:
     """Enough lanes to fill a register with the widest values. Indices do not count."""
     scalars = list(walk(*(access.value for access in accesses)))
     indices = {part for scalar in scalars if isinstance(scalar, Lookup) for part in walk(scalar.index)}
-    size = max(s.dtype.itemsize for s in scalars if s not in indices and not isinstance(s, Index) or s is scalars[0])
+    size = max(s.dtype.itemsize for s in scalars if (s not in indices and not isinstance(s, Index)) or s is scalars[0])
     return min(task.target.vector_bytes // size, 16)
 
 

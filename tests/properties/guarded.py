@@ -1,0 +1,72 @@
+"""Running compiled code in memory that shows its mistakes: fenced by unreadable pages, and full of NaN."""
+
+import ctypes
+import functools
+import mmap
+from dataclasses import replace
+from unittest import mock
+
+import numpy as np
+
+from onnxjit.backends.cpu import targets
+from onnxjit.backends.cpu.compile import compile_plan, compile_support
+from onnxjit.backends.cpu.select import Selector
+from onnxjit.ir.plan import Allocate
+from onnxjit.passes.pipeline import make_plan
+from onnxjit.runtime import linker, memory
+from onnxjit.runtime.program import Call, Program
+
+FENCE = 64 * mmap.PAGESIZE
+HOST = targets.supported()[0]
+# An instruction set that the host lacks still decides the vectors and tiles: LLVM splits them to fit.
+TARGETS = [
+    target
+    if target in targets.supported()
+    else HOST._replace(name=target.name, vector_bytes=target.vector_bytes, registers=target.registers)
+    for target in targets.TARGETS.values()
+]
+_mprotect = ctypes.CDLL(None).mprotect
+_mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+
+
+def fenced(size, at_end=True):
+    """`size` bytes of NaN whose end, or else start, touches memory that cannot be read."""
+    room = size + -size % mmap.PAGESIZE
+    block = np.frombuffer(mmap.mmap(-1, room + 2 * FENCE), np.uint8)
+    block[FENCE : FENCE + room] = 0xFF
+    for start in (0, FENCE + room):
+        assert _mprotect(memory.address(block) + start, FENCE, 0) == 0
+    return block[FENCE + (room - size) * at_end :][:size]
+
+
+def _fenced_copy(array, at_end):
+    copy = fenced(array.nbytes, at_end).view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def _with_cells_apart(plan):
+    """Each cell of the arena as a segment of its own, so that it gets its own fences."""
+    apart = ([Allocate([cell]) for cell in step.cells] if isinstance(step, Allocate) else [step] for step in plan.steps)
+    return replace(plan, steps=[step for steps in apart for step in steps])
+
+
+@functools.cache
+def _support():
+    return linker.Support(compile_support(HOST).code)
+
+
+def compiled(graph, target=HOST, exact=False):
+    """`run(feed, threads, at_end)`, which gives the graph's outputs."""
+    artifact = compile_plan(_with_cells_apart(make_plan(graph, Selector(target, exact))), target)
+
+    def run(feed, threads=1, at_end=True):
+        moved = artifact._replace(weights=_fenced_copy(artifact.weights, at_end))
+        program = Program(moved, _support(), len(feed), threads)
+        inputs = [_fenced_copy(array, at_end) for array in feed]
+        with mock.patch.object(memory, "aligned", functools.partial(fenced, at_end=at_end)):
+            outputs = program.run(Call(program, [array.shape for array in feed]), inputs)
+        assert [array.tobytes() for array in inputs] == [array.tobytes() for array in feed], "the feed was changed"
+        return outputs
+
+    return run
