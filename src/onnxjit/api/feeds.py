@@ -38,7 +38,7 @@ def _array(declared: Declaration, value: Any) -> np.ndarray:
                 raise InvalidArgument(f"input {name!r} must have size {size} on axis {axis} of {expected}, got {came}")
     if max(value.shape, default=0) > MAX_EXTENT:
         raise InvalidArgument(f"input {name!r} has shape {list(value.shape)}, but an axis holds at most {MAX_EXTENT}")
-    return np.require(value, dtype, "CAE")
+    return np.require(value, dtype, ["C", "A", "E"])
 
 
 def check_names(feed: Any, required: Sequence[Declaration], optional: Sequence[Declaration]) -> None:
