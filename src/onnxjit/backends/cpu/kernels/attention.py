@@ -2,7 +2,7 @@
 
 import functools
 
-from onnxjit.backends.cpu.kernels.operands import Left, Right, each_vector
+from onnxjit.backends.cpu.kernels.operands import Left, Right
 from onnxjit.backends.cpu.kernels.reductions import exponentiate
 from onnxjit.backends.cpu.kernels.tile import Rows, Tiling
 from onnxjit.backends.cpu.render import render
@@ -29,7 +29,6 @@ def attention(task: Task, kernel: Kernel) -> None:
     packed_values.reserve(packed_values.panels)
     pitch = (packed_keys.panels + 1) * scoring.panel
     scores, scales = task.scratch(dtype, band * pitch), task.array(dtype, band)
-    mixed = task.array(dtype, mixing.rows * mixing.panel)
     pitch = task.passed(pitch)
 
     def score(head: Shape, query: Dim, row: Dim, lanes: Lanes) -> Value:
@@ -57,8 +56,7 @@ def attention(task: Task, kernel: Kernel) -> None:
             for panel, vectors in mixing.panels(task, features):
                 for top, rows in mixing.row_tiles(task, count):
                     weights = Rows(scores + top * pitch, pitch, keys)
-                    mixing.multiply(task, rows, weights, values_at(panel), mixed, mixing.panel, len(vectors))
-                    for row in task.loop(rows):
-                        for offset, lanes in each_vector(task, vectors):
-                            value = (mixed + (row * mixing.panel + offset)).load(lanes.width) * scales[top + row]
-                            render(task, output.at(*head, start + top + row, lanes.index), lanes, value)
+                    for row, results in mixing.products(task, rows, weights, values_at(panel), vectors):
+                        for _, lanes, product in results:
+                            at = (*head, start + top + row, lanes.index)
+                            render(task, output.at(*at), lanes, product * scales[top + row])

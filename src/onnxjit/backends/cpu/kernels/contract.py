@@ -4,7 +4,7 @@ The left operand is [*batch, *rows, groups, *depth], the right one [*batch, grou
 result [*batch, *rows, groups * columns].
 """
 
-from onnxjit.backends.cpu.kernels.operands import Left, Right, each_vector
+from onnxjit.backends.cpu.kernels.operands import Left, Right
 from onnxjit.backends.cpu.kernels.tile import Prefetch
 from onnxjit.backends.cpu.render import cost, render
 from onnxjit.backends.cpu.task import THREADS, Task, task_count
@@ -47,7 +47,6 @@ def contract(task: Task, kernel: Kernel) -> None:
 
     left.reserve(dims.minimum(limit, rows))
     right.reserve(chunk)
-    results = task.array(tiling.dtype, tiling.rows * tiling.panel)
     blocks, parts, chunk = task.passed(blocks), task.passed(parts), task.passed(chunk)
     *batch, part, block = task.unflatten(task.number, (*batch_shape, parts, blocks))
     first_tile, end_tile = task.part(task.passed(row_tiles), blocks, block)
@@ -64,11 +63,7 @@ def contract(task: Task, kernel: Kernel) -> None:
             ahead = Prefetch(task, panel_at(end), right.panel_bytes, dims.ceil_div(count, tiling.rows) * depth)
         for top, height in tiling.row_tiles(task, count):
             for panel, vectors in tiling.panels(task, columns, first, end):
-                tiling.multiply(
-                    task, height, operand.skip(top), panel_at(panel), results, tiling.panel, len(vectors), ahead=ahead
-                )
-                for row in task.loop(height):
+                for row, results in tiling.products(task, height, operand.skip(top), panel_at(panel), vectors, ahead):
                     at = (*batch[:-1], *dims.unflatten(task.let(first_row + top + row), left.row_shape))
-                    for offset, lanes in each_vector(task, vectors):
-                        value = (results + (row * tiling.panel + offset)).load(tiling.width)
-                        render(task, output.at(*at, batch[-1] * columns + lanes.index), lanes, value)
+                    for _, lanes, product in results:
+                        render(task, output.at(*at, batch[-1] * columns + lanes.index), lanes, product)

@@ -4,13 +4,12 @@ One that lies in memory as the tile wants it is used in place. Any other is comp
 that is where its prologue runs.
 """
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from onnxjit.backends.cpu.kernels.axes import simplest
-from onnxjit.backends.cpu.kernels.tile import Rows, Tiling
+from onnxjit.backends.cpu.kernels.tile import Rows, Tiling, each_vector
 from onnxjit.backends.cpu.render import render
-from onnxjit.backends.cpu.task import Lanes, Task
+from onnxjit.backends.cpu.task import Task
 from onnxjit.backends.cpu.values import Pointer
 from onnxjit.ir import Dim, Shape, Symbol, dims, dtypes
 from onnxjit.ir.dtypes import I64
@@ -94,13 +93,6 @@ class Left:
     def _memory(self) -> Pointer:
         assert isinstance(self.a.value, Load)
         return self.task.buffer(self.a.value.buffer)
-
-
-def each_vector(task: Task, vectors: Sequence[Lanes]) -> Iterator[tuple[int, Lanes]]:
-    """The vectors of a panel that have any lanes, each with its offset in the panel."""
-    for number, lanes in enumerate(vectors):
-        with contextlib.nullcontext() if isinstance(lanes.count, int) else task.when(dims.less(0, lanes.count)):
-            yield number * lanes.width, lanes
 
 
 class Right:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from onnxjit.backends.cpu import casts
@@ -17,6 +18,13 @@ UNROLL = 4
 PREFETCHES = 2  # in each unrolled step
 MAX_ROWS = 12  # each row needs an address register
 BUSY = 8  # independent sums that keep two multiply-add units of latency 4 busy
+
+
+def each_vector(task: Task, vectors: Sequence[Lanes]) -> Iterator[tuple[int, Lanes]]:
+    """The vectors of a panel that have any lanes, each with its offset in the panel."""
+    for number, lanes in enumerate(vectors):
+        with contextlib.nullcontext() if isinstance(lanes.count, int) else task.when(dims.less(0, lanes.count)):
+            yield number * lanes.width, lanes
 
 
 class Tiling(NamedTuple):
@@ -89,6 +97,16 @@ class Tiling(NamedTuple):
         address, step = ahead.take(depth * a.segments) if ahead else (b, 0)
         extra = (a.segment_offsets, a.segments) if scattered else ()
         task.call(routine, rows, a.start, a.stride, depth, b, c, c_stride, accumulate, address, step, *extra)
+
+    def products(
+        self, task: Task, rows: Dim, a: Rows, b: Pointer, vectors: Sequence[Lanes], ahead: Prefetch | None = None
+    ) -> Iterator[tuple[Dim, Iterator[tuple[int, Lanes, Value]]]]:
+        """Multiply one tile, and give each row's number with its vectors: (offset in the panel, lanes, sums)."""
+        tile = task.array(self.dtype, self.rows * self.panel)
+        self.multiply(task, rows, a, b, tile, self.panel, len(vectors), ahead=ahead)
+        for row in task.loop(rows):
+            sums = tile + row * self.panel
+            yield row, ((at, lanes, (sums + at).load(self.width)) for at, lanes in each_vector(task, vectors))
 
 
 class Rows(NamedTuple):

@@ -9,8 +9,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from onnxjit.backends.cpu.kernels.operands import each_vector
-from onnxjit.backends.cpu.kernels.tile import Prefetch, Rows, Tiling
+from onnxjit.backends.cpu.kernels.tile import Prefetch, Rows, Tiling, each_vector
 from onnxjit.backends.cpu.kernels.toom_cook import Filtering
 from onnxjit.backends.cpu.language import Function
 from onnxjit.backends.cpu.render import render
