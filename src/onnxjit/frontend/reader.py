@@ -1,7 +1,6 @@
 """Reading ONNX files and what they declare."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 import onnx
@@ -51,10 +50,6 @@ def _stored_in_graph(graph: onnx.GraphProto, reads: set[str]) -> Iterator[struct
     yield from _stored(graph.node, reads)
     reads.update(output.name for output in graph.output)
     yield from (weight for name, weight in structure.weights_of(graph).items() if name in reads)
-
-
-def external_files(model: onnx.ModelProto, folder: Path | None) -> list[Path]:
-    return list(dict.fromkeys(tensors.external_path(tensor, folder) for tensor in external_tensors(model)))
 
 
 def external_tensors(model: onnx.ModelProto) -> list[onnx.TensorProto]:
