@@ -48,6 +48,9 @@ STEPS = {
     "rolls": rolled,
     "crops": cropped,
     "pads": lambda x, _: ir.pad(x, [0, 1], [0, 1])[:, 2:],
+    "borders": lambda x, _: ir.pad(x, [1, 1], [1, 1]),
+    "halves": lambda x, _: ir.concat([x, x[1::2]], 0)[::2] + 1,
+    "padded to multiples": lambda x, n: ir.pad(x, [0, 0], [-x.shape[0] % (2 + n % 5), 0])[1:] + 1,
     "gathers": halved,
     "lookups": lambda x, n: ir.take(x, ir.constant(np.roll(np.arange(60), n + 1)), 1),
     "reductions": lambda x, _: x - ir.mean(x, [1]) * 0.5,
@@ -106,17 +109,33 @@ def work(name, count, dynamic, limit=10**7):
     return calls
 
 
-@pytest.mark.grid(len(GRAPHS), 2 * len(GRAPHS), name=list(GRAPHS), dynamic=[False, True])
+LINEAR = [name for name in GRAPHS if name != "halves"]
+
+
+def test_work_is_quadratic_at_worst_where_each_size_nests_all_the_earlier_ones():
+    limit = 4 * work("halves", 15, dynamic=True)
+    assert work("halves", 30, True, limit) < limit
+
+
+@pytest.mark.grid(len(LINEAR), 2 * len(LINEAR), name=LINEAR, dynamic=[False, True])
 def test_work_is_linear(name, dynamic, request):
-    count = 150 if request.config.getoption("full") else 25
-    limit = 6 * work(name, count, dynamic)
-    assert work(name, 4 * count, dynamic, limit) < limit
+    count = 100 if request.config.getoption("full") else 40  # at least one whole fused expression
+    limit = 3 * work(name, count, dynamic)
+    assert work(name, 2 * count, dynamic, limit) < limit
 
 
 @pytest.mark.grid(len(GRAPHS), 2 * len(GRAPHS), name=list(GRAPHS), dynamic=[True, False])
 def test_long_graphs_are_right(name, dynamic):
     graph, feed = traced(name, 45, dynamic), [np.random.default_rng(0).standard_normal((7, 60), np.float32)]
     assert_close(compiled(graph)(feed), evaluate(graph, feed))
+
+
+def test_pads_on_many_axes_do_not_nest_beyond_the_stack():
+    x = ir.placeholder("x", [ir.Symbol(name, 0, 9) for name in "abcdef"], F32)
+    with ir.Trace() as trace:
+        graph = trace.graph([x], chain(lambda x, _: ir.pad(x, [1] * 6, [1] * 6))(x, 40))
+    module = Module(HOST)
+    assert len(Entry(module, make_plan(graph, Selector(HOST, False))).stages) > 1
 
 
 def test_a_chain_deeper_than_the_stack():

@@ -19,6 +19,7 @@ class Case(random.Random):
         self.numbers = np.random.default_rng(self.getrandbits(32))
         self.dynamic = self.choice([0, 0, 0.4, 0.8])  # the chance that a size is a symbol
         self.optimistic = self.chance(0.7)
+        self.has_extremes = False  # whether fed floats hold NaN and infinities
         self.sizes = {}  # of the first feed
         self.follows = {}  # for a symbol that a feed cannot choose freely, the size that it has
         self.inputs = {}  # for each input, the function that draws it
@@ -50,9 +51,15 @@ class Case(random.Random):
             return np.asarray(self.numbers.standard_normal(shape) * scale).astype(dtype)
         return np.asarray(self.numbers.integers(*((0, 2) if dtype == dtypes.BOOL else (-9, 10)), shape)).astype(dtype)
 
+    def _with_extremes(self, array):
+        if self.has_extremes and array.size and dtypes.is_float(array.dtype):
+            for value in self.choices([np.nan, np.inf, -np.inf, -np.inf, 0], k=3):
+                array.flat[self.choice([0, array.size - 1, self.randrange(array.size)])] = value
+        return array
+
     def fed(self, shape, dtype, draw=None):
         x = ir.placeholder(f"x{len(self.inputs)}", shape, dtype)
-        self.inputs[x] = draw or (lambda shape, _: self.draw(shape, dtype))
+        self.inputs[x] = draw or (lambda shape, _: self._with_extremes(self.draw(shape, dtype)))
         return x
 
     def operand(self, shape, dtype, scale=1.0):

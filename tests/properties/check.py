@@ -11,7 +11,7 @@ import numpy as np
 from properties import steps
 from properties.case import Case
 from properties.guarded import TARGETS, compiled
-from properties.steps import CONTROL, ELEMENTWISE, INDEXING, MOVEMENT, PRODUCTS, ROWS, WINDOWS
+from properties.steps import CONTROL, ELEMENTWISE, INDEXING, MOVEMENT, PRODUCTS, ROWS, WINDOWS, WINOGRAD
 
 from onnxjit import ir
 from onnxjit.backends.cpu.select import Selector
@@ -47,13 +47,19 @@ def _wide_image(c):
     return [c.extent(1, 1, 2), *(c.extent(7, 8, 14, 17, 28, 37) for _ in "hw"), c.choice([16, 24, 32, 35, 64])]
 
 
+def _extreme(c):
+    c.has_extremes = True
+    return _small(c)
+
+
 FAMILIES = {
+    "extremes": (_extreme, ELEMENTWISE + MOVEMENT + ROWS * 2 + [steps.argsort, steps.scatter, steps.pool] * 2),
     "movement": (_small, ELEMENTWISE + MOVEMENT * 2),
     "indexing": (_small, ELEMENTWISE + MOVEMENT + INDEXING * 3),
     "rows": (_small, ELEMENTWISE + MOVEMENT + ROWS * 2),
     "products": (_small, ELEMENTWISE + MOVEMENT + PRODUCTS * 3),
     "windows": (_image, ELEMENTWISE + MOVEMENT + WINDOWS * 3 + [steps.group_normalize]),
-    "winograd": (_wide_image, [steps.three_by_three] * 4 + [steps.unary, steps.binary, steps.concat, steps.depthwise]),
+    "winograd": (_wide_image, WINOGRAD * 2 + [steps.unary, steps.binary, steps.concat, steps.depthwise]),
     "control": (_small, ELEMENTWISE + MOVEMENT + CONTROL * 5 + [steps.bound_slice] * 2),
     "large": (_large, ELEMENTWISE + MOVEMENT + INDEXING + ROWS * 2 + [steps.matmul, steps.attention] * 2),
     "mixed": (_small, ELEMENTWISE + MOVEMENT + INDEXING + ROWS + PRODUCTS + WINDOWS + CONTROL),

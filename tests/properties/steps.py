@@ -111,6 +111,12 @@ def bound_slice(c, x):
     return x[(*[slice(None)] * _axis(c, x), c.choice([slice(count), slice(count // 4, None)]))]
 
 
+def bound_reshape(c, x):
+    """To sizes that are known only once `x` is."""
+    one = ir.bind(ir.cast(ir.reduce("max", ir.cast(_number(x) < 0, I64), range(x.rank)) < 2, I64), 0)
+    return ir.reshape(x, [one, *x.shape])
+
+
 def pad(c, x):
     chosen = _axes(c, x)
     sides = [[c.choice([0, 1, 2, 3, 8, -(c.size(n) > 2)]) * (a in chosen) for a, n in enumerate(x.shape)] for _ in "ab"]
@@ -293,10 +299,30 @@ def three_by_three(c, x):
     )
 
 
+def long_filter(c, x):
+    """Dense and unstrided along one axis or two, which Winograd's method may also serve."""
+    x = _real(_ranked(c, x, c.choice([3, 4])))
+    kernel = [c.choice([1, 3, 3, 5, 7, 11][: 6 if x.rank == 3 else 4]) for _ in x.shape[2:]]
+    _, *window = _window(c, x, kernel)
+    return _convolved(c, x, kernel, 1, c.choice([16, 32, 35]), ([1] * len(kernel), *window))
+
+
 def pool(c, x):
     x, combiner = _image(c, x), c.choice(["max", "add"])
     kernel = [c.randint(1, 3) for _ in x.shape[2:]]
     return ir.maximum(ir.window(combiner, x, kernel, *_window(c, x, kernel)), -50) * 0.5
+
+
+def bytes_product(c, x):
+    """A product of 8-bit operands with zero points, as quantised models have."""
+    if not c.is_exact(x) or not isinstance(x.shape[-1], int):
+        return None
+    x, kind = ir.cast(ir.cast(_number(x) * 13, c.choice([I8, U8])), I32) - c.choice([0, 3]), c.choice([I8, U8])
+    columns = c.choice([1, 8, 17, 40])
+    if x.rank not in (3, 4) or not x.shape[-1] or c.chance(0.5):
+        return x @ (ir.cast(c.operand([x.shape[-1], columns], kind), I32) - c.choice([0, 5]))
+    kernel = [c.randint(1, 3) for _ in x.shape[2:]]
+    return ir.conv(x, ir.cast(c.operand([*kernel, x.shape[-1], columns], kind), I32), *_window(c, x, kernel))
 
 
 def recurrent(c, x):
@@ -368,8 +394,9 @@ def loop(c, x):
 
 ELEMENTWISE = [unary, unary, binary, binary, binary, select, cast, positions]
 MOVEMENT = [transpose, transpose, reshape, reshape, broadcast, subscript, subscript, pad, concat]
-INDEXING = [gather, gather, scatter, argsort, unfold, bound_slice]
+INDEXING = [gather, gather, scatter, argsort, unfold, bound_slice, bound_reshape]
 ROWS = [reduce, reduce, scan, softmax, normalize, spelled_normalize, group_normalize]
-PRODUCTS = [matmul, matmul, attention, recurrent]
+PRODUCTS = [matmul, matmul, attention, recurrent, bytes_product]
 WINDOWS = [conv, conv, pointwise, depthwise, depthwise, pool]
+WINOGRAD = [three_by_three, long_filter]
 CONTROL = [branch, loop]

@@ -47,5 +47,13 @@ def test_the_longest_steps_take_one_element(step, length):
     np.testing.assert_array_equal(program(lambda x, *_: x[::step])(length, 0, 0), np.arange(length)[::step])
 
 
+def test_an_output_may_take_its_shape_from_its_own_values():
+    def in_rows(x, *_):
+        doubled = x * 2
+        return ir.reshape(doubled, [ir.bind(ir.cast(doubled[1], I64), 0), 3])
+
+    np.testing.assert_array_equal(program(in_rows)(6, 0, 0), [[0, 2, 4], [6, 8, 10]])
+
+
 def test_an_empty_tensor_may_have_large_axes():
     assert program(lambda x, a, b: ir.reshape(x, [a, 0, b]) + 1)(0, 2**20, 2**20).shape == (2**20, 0, 2**20)

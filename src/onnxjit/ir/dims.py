@@ -16,6 +16,7 @@ from typing import TypeAlias
 
 MAX_EXTENT = 2**31 - 1  # of one dynamic axis of an input
 _FAR = 2**80  # bounds beyond this are dropped, or they would outgrow the floats that they meet
+_SHOWN_CALLS = 8
 _serials = itertools.count()
 
 
@@ -151,7 +152,8 @@ class Call(Atom):
             self.bounds = (pick(a, c), pick(b, d))
 
     def __repr__(self) -> str:
-        return f"{self.function}({self.left}, {self.right})"
+        """Shared parts are written out each time, so the text of a long expression would grow exponentially."""
+        return f"{self.function}({f'{self.left}, {self.right}' if len(calls(self)) <= _SHOWN_CALLS else '...'})"
 
 
 _calls: weakref.WeakValueDictionary[tuple[str, object], Call] = weakref.WeakValueDictionary()
@@ -212,6 +214,12 @@ def calls(*dims: Dim, skip: Callable[[Call], bool] = lambda _: False) -> list[Ca
                     found.add(atom)
                     pending += [atom.left, atom.right]
     return sorted(found, key=_serial)
+
+
+def complexity(dim: Dim) -> tuple[int, int, list[int]]:
+    """A key that sorts numbers first, then short expressions, then those of older symbols."""
+    serials = [atom.serial for monomial, _ in ordered_terms(dim) for atom in monomial]
+    return len(calls(dim)) + len(serials), len(terms_of(dim)), serials
 
 
 def _factor_out(dim: Dim, atom: Atom) -> tuple[Dim, Dim]:

@@ -141,7 +141,7 @@ def _normalize(node: Tensor, x: np.ndarray) -> np.ndarray:
     axes = node.attrs["axes"]
     if not x.size:
         return x
-    centred = x - x.mean(axes, np.float64, keepdims=True) * node.attrs["centre"]
+    centred = x - x.mean(axes, np.float64, keepdims=True) if node.attrs["centre"] else x.astype(np.float64)
     return centred / np.sqrt(np.square(centred).mean(axes, keepdims=True) + node.attrs["epsilon"])
 
 

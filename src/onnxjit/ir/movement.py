@@ -138,7 +138,7 @@ def broadcast_shapes(*shapes: Sequence[Dim]) -> Shape:
     result: list[Dim] = [1] * max(map(len, shapes))
     for shape in shapes:
         for axis, dim in enumerate(shape, len(result) - len(shape)):
-            sizes = sorted({result[axis], dim} - {1}, key=lambda size: (not isinstance(size, int), len(repr(size))))
+            sizes = sorted({result[axis], dim} - {1}, key=dims.complexity)
             if len(sizes) == 2 and not isinstance(sizes[0], int) and not _likely_equal(*sizes):
                 sizes[0] = _broadcast_size(*sizes)
             result[axis] = sizes[0] if sizes else 1

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from onnxjit.ir import Graph, Tensor, dims, dtypes, primitives, uniform
+from onnxjit.ir import Graph, Tensor, dims, dtypes, movement, primitives, uniform
 from onnxjit.ir.simplify import DIM_FUNCTIONS
 
 MAX_DEPTH = 40  # of one fused expression
@@ -69,6 +69,18 @@ def _operand_sites(node: Tensor, number: int, sites: set[Site]) -> set[Site]:
         Site(site.kernel, (*site.path, node, number), site.repeats or repeats, site.needs_copy or needs_copy)
         for site in sites
     }
+
+
+def _levels(node: Tensor) -> int:
+    """How much deeper `node` makes an expression."""
+    x = node.inputs[0]
+    if node.primitive == "pad":  # a choice for each side
+        return sum(padded != extent for padded, extent in zip(node.shape, x.shape, strict=True))
+    if (node.primitive, x.primitive) != ("reshape", "transpose"):
+        return 1
+    # Merging transposed axes takes divisions that never cancel, and each one nests inside the last.
+    groups = movement.reshape_groups(x.shape, node.shape)
+    return 12 if any(sum(x.shape[axis] != 1 for axis in old) > 1 for old, _ in groups) else 1
 
 
 def _could_be_epilogue(node: Tensor, users: Mapping[Tensor, Sequence[Tensor | None]]) -> bool:
@@ -132,5 +144,5 @@ def fuse(graph: Graph) -> Fusion:
             sizes[site.kernel] += node.primitive not in _INLINED
         for number, operand in enumerate(node.inputs):
             sites[operand] |= _operand_sites(node, number, here)
-            depths[operand] = max(depths[operand], depths[node] + 1)
+            depths[operand] = max(depths[operand], depths[node] + _levels(node))
     return fusion

@@ -10,6 +10,8 @@ from onnxjit import ir
 from onnxjit.ir import Graph, Tensor, dims, movement, primitives
 from onnxjit.ir.build import make, remake, rewrite
 
+MAX_VIEWS = 8  # that one node passes; views that never cancel would otherwise be passed again by every later node
+
 
 def sink_views(graph: Graph) -> Graph:
     return rewrite(graph, _Sinker().rule)
@@ -73,18 +75,18 @@ class _Sinker:
         self.age(result)  # now, so that the recursion stays shallow
         return result
 
-    def _elementwise(self, node: Tensor, operands: Sequence[Tensor], leader: int) -> Tensor:
+    def _elementwise(self, node: Tensor, operands: Sequence[Tensor], leader: int, views: int = MAX_VIEWS) -> Tensor:
         """Compute in the index space of what lies behind the views of operand number `leader`."""
         lead = operands[leader]
-        if lead.primitive == "transpose":
+        if views and lead.primitive == "transpose":
             back = movement.inverse(lead.attrs["order"])
             undone = [ir.transpose(x, back) for x in operands]
-            return ir.transpose(self._elementwise(node, undone, leader), lead.attrs["order"])
-        if lead.primitive == "reshape" and self.age(lead):
+            return ir.transpose(self._elementwise(node, undone, leader, views - 1), lead.attrs["order"])
+        if views and lead.primitive == "reshape" and self.age(lead):
             undone = [make("reshape", [x], lead.inputs[0].shape, x.dtype) for x in operands]
             # Merging a broadcast axis with a real one would put a division in the inner loop.
             if not any(x.primitive == "reshape" and x.inputs[0].primitive == "broadcast" for x in undone):
-                return make("reshape", [self._elementwise(node, undone, leader)], lead.shape, node.dtype)
+                return make("reshape", [self._elementwise(node, undone, leader, views - 1)], lead.shape, node.dtype)
         return remake(node, operands, lead.shape)
 
     def _normalize(self, node: Tensor, x: Tensor) -> Tensor:

@@ -33,7 +33,9 @@ class _Lowering:
         for output in graph.outputs:
             source = underlying(output)
             buffer = self._buffer(source)
-            if source.primitive in ("input", "constant", "result") or buffer in outputs:
+            # An output is allocated with its own shape, which may not be known yet when its source is computed.
+            is_sized_later = (dims.symbols(*output.shape) & graph.binds.keys()) - source.symbols()
+            if source.primitive in ("input", "constant", "result") or buffer in outputs or is_sized_later:
                 buffer = Buffer(output.dtype, output.shape)
                 self._compute(buffer, output, None, None)
             buffer.shape = output.shape

@@ -18,15 +18,12 @@ def _magnitude(dim: Dim) -> float:
     return max(map(abs, dims.bounds(dim)))
 
 
-def _age(dim: dims.Expr) -> list[int]:
-    return [atom.serial for monomial, _ in dims.ordered_terms(dim) for atom in monomial]
-
-
 def _products(dim: Dim) -> Iterator[Sequence[Dim]]:
     """The factors of each term that could make a part of `dim` wrap around."""
     for part in (dim, *(side for call in dims.calls(dim) for side in (call.left, call.right))):
         if _magnitude(part) >= 2**63:
-            yield from ((factor, *monomial) for monomial, factor in dims.terms_of(part).items())
+            for monomial, factor in dims.terms_of(part).items():
+                yield (factor, *monomial)
 
 
 def _fits(scale: int, factors: Iterable[Dim]) -> Dim:
@@ -53,7 +50,7 @@ def guard_overflow(graph: Graph) -> Graph:
     for factors, origin in products.items():
         if math.prod(max(min(_magnitude(factor), 2 * LIMIT), 1) for factor in factors) > LIMIT:
             scale = math.prod(abs(factor) or 1 for factor in factors if isinstance(factor, int))
-            unknowns = tuple(sorted((factor for factor in factors if not isinstance(factor, int)), key=_age))
+            unknowns = tuple(sorted((factor for factor in factors if not isinstance(factor, int)), key=dims.complexity))
             largest[unknowns] = max(largest.get(unknowns, (0, "")), (scale, origin))
     guards = [
         Guard(_fits(scale, unknowns), f"{evaluate.escape(origin)}: a tensor's size is too large")

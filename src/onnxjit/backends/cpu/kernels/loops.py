@@ -5,15 +5,19 @@ from onnxjit.backends.cpu.render import cost, render
 from onnxjit.backends.cpu.task import Task, lane_symbol
 from onnxjit.ir import dims
 from onnxjit.ir.plan import Kernel
-from onnxjit.ir.scalar import Access, Index, Lookup, Store, walk
+from onnxjit.ir.scalar import Access, Index, Lookup, Scalar, Store, index_symbols, walk
 
 SHORT_ROW = 64  # vectors: a task takes such rows whole
+
+
+def _index_parts(scalars: list[Scalar]) -> set[Scalar]:
+    return set(walk(*(scalar.index for scalar in scalars if isinstance(scalar, Lookup))))
 
 
 def vector_width(task: Task, *accesses: Access) -> int:
     """Enough lanes to fill a register with the widest values. Indices do not count."""
     scalars = list(walk(*(access.value for access in accesses)))
-    indices = {part for scalar in scalars if isinstance(scalar, Lookup) for part in walk(scalar.index)}
+    indices = _index_parts(scalars)
     size = max(s.dtype.itemsize for s in scalars if (s not in indices and not isinstance(s, Index)) or s is scalars[0])
     return min(task.target.vector_bytes // size, 16)
 
@@ -43,9 +47,8 @@ def scatter(task: Task, kernel: Kernel) -> None:
     *outer, length = loops.shape
     width = vector_width(task, output)
     lane = lane_symbol(width)
-    scalars = list(walk(output.at(*loops.index([*[0] * len(outer), lane]))))
-    indices = [part for scalar in scalars if isinstance(scalar, Lookup) for part in walk(scalar.index)]
-    moves = any(lane in dims.symbols(getattr(part, "position", 0)) for part in indices)
+    scalars = list(walk(output.at(*loops.index([*index_symbols(outer), lane]))))
+    moves = any(lane in dims.symbols(getattr(part, "position", 0)) for part in _index_parts(scalars))
     place = next(scalar.position for scalar in scalars if isinstance(scalar, Store))
     if moves or length == 1 or dims.stride(place, lane) != 1:
         width = 1
