@@ -20,7 +20,9 @@ def _machine(target: Target) -> llvm.TargetMachine:
     llvm.initialize_native_asmprinter()
     llvm.initialize_native_asmparser()
     platform = llvm.Target.from_triple(llvm.get_process_triple())
-    return platform.create_target_machine(cpu=target.processor, opt=2, reloc="pic", codemodel="small")
+    return platform.create_target_machine(
+        cpu=target.processor, features=target.extra_features, opt=2, reloc="pic", codemodel="small"
+    )
 
 
 def machine_code(module: Module, *unoptimised: str) -> bytes:

@@ -10,13 +10,15 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections import ChainMap
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from onnxjit.backends.cpu.targets import Target
 from onnxjit.backends.cpu.values import Pointer, Value, literal, type_name
 from onnxjit.ir import Dim, DType, Shape, Symbol, dims
 from onnxjit.ir.dtypes import BOOL, I64
+
+Item = TypeVar("Item")
 
 
 class Module:
@@ -259,6 +261,23 @@ class Function:
             current = counter.value
             yield self.symbol(current, extent=stop)
             counter.set(current.derived(f"add nuw nsw {current}, 1"))
+
+    def lockstep(self, items: Iterable[Item]) -> Iterator[Item]:
+        """Unroll over independent `items`, and interleave their instructions where none of them branches.
+
+        The processor's window is too short to overlap long chains, such as activations, that come one after another.
+        """
+        outer, strands = self._lines, []
+        for item in items:
+            self._lines, self.known = [], self.known.new_child()
+            yield item
+            strands.append(self._lines)
+            self.known = self.known.parents
+        is_straight = not any(line.endswith(":") for strand in strands for line in strand)
+        outer += (
+            line for lines in (itertools.zip_longest(*strands) if is_straight else strands) for line in lines if line
+        )
+        self._lines = outer
 
     def nest(self, shape: Sequence[Dim]) -> Iterator[Shape]:
         """Nested loops over every index of `shape`."""

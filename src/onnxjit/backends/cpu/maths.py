@@ -48,18 +48,20 @@ def _exp_series(degree: int) -> list[float]:
     return [1.0, *np.polyfit(points, np.polyval(series[:0:-1], points), degree - 1)[::-1]]
 
 
-def _doublings(x: Value, sign: int = 1) -> tuple[Value, Value]:
+def _doublings(x: Value, sign: int = 1, is_quick: bool = False) -> tuple[Value, Value]:
     """(r, e) with sign * x = sign * r + (e - bias) * ln 2. Only the low bits of e count."""
     info, (high, low) = np.finfo(x.dtype), _LN2[x.dtype]
     rounder = 1.5 * 2.0**info.nmant + info.maxexp - 1
     shifted = x.fma(sign / math.log(2), rounder)
     whole = shifted - rounder
+    if is_quick and x.dtype == F32 and x.function.target.fuses_multiply_add:  # float32's ln 2 is off by just 2e-9
+        return whole.fma(-sign * math.log(2), x), shifted.view(I32)
     return whole.fma(-sign * low, whole.fma(-sign * high, x)), shifted.view(_BITS[x.dtype])
 
 
 def _exp_parts(x: Value, degree: int, sign: int = 1) -> tuple[Value, Value]:
     """(m, e) with exp(sign * x) = m * 2^(e - bias). `degree` is for float32."""
-    rest, exponent = _doublings(x, sign)
+    rest, exponent = _doublings(x, sign, is_quick=degree < 6)
     series = _exp_series(degree if x.dtype == F32 else 13)
     return polynomial(rest, [c * sign**order for order, c in enumerate(series)]), exponent
 

@@ -27,6 +27,18 @@ def render_all(task: Task, scalars: Sequence[Scalar], lanes: Lanes, *given: Valu
     return [renderer.value(scalar).spread(lanes.width) for scalar in scalars]
 
 
+def prefetch(task: Task, scalar: Scalar, changing: frozenset[Symbol]) -> None:
+    """Ask for the memory that `scalar` will touch at positions that depend on the `changing` symbols."""
+    found = {part.symbol for part in walk(scalar) if isinstance(part, Lookup)}
+    for part in walk(scalar):
+        if (
+            isinstance(part, Load | Store)
+            and dims.symbols(part.position) & changing
+            and not dims.symbols(part.position) & found
+        ):
+            (task.buffer(part.buffer) + part.position).prefetch(to_write=isinstance(part, Store))
+
+
 def existing(task: Task, lanes: Lanes) -> Value:
     """Which lanes exist."""
     return task.value(lanes.index - lanes.first, I32) < task.value(lanes.count, I32)
@@ -87,6 +99,11 @@ class _Renderer:
             for value, gate in (scalar.operands, scalar.operands[::-1]):
                 if isinstance(gate, Apply) and gate.primitive == "logistic":
                     return self.value(value) / maths.logistic_divisor(self.value(gate.operands[0]))
+        match scalar:  # as in GELU: erf hides the last bit in which this differs from dividing
+            case Apply(primitive="erf", operands=(Apply(primitive="div", operands=(x, Literal(value=divisor))),)) if (
+                0.25 < divisor < 4
+            ):
+                return maths.erf(self.value(x) * (1 / float(divisor)))
         operands = [self.value(operand) for operand in scalar.operands]
         if scalar.primitive == "cast":
             return casts.convert(operands[0], scalar.dtype)

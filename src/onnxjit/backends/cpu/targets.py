@@ -19,6 +19,7 @@ class Target(NamedTuple):
     l2_bytes: int
     converts_half: bool
     fuses_multiply_add: bool
+    extra_features: str  # for LLVM; processors that lack the write prefetch ignore it
     spin_hint: str  # the instruction that tells the processor that a loop is waiting
 
 
@@ -30,10 +31,10 @@ _V4 = (*_V3, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
 TARGETS = {
     target.name: target
     for target in (
-        Target("avx512", "x86_64", "x86-64-v4", _V4, 64, 32, 1 << 20, True, True, "pause"),
-        Target("avx2", "x86_64", "x86-64-v3", _V3, 32, 16, 512 << 10, True, True, "pause"),
-        Target("sse4.2", "x86_64", "x86-64-v2", _V2, 16, 16, 256 << 10, False, False, "pause"),
-        Target("neon", "aarch64", "generic", (), 16, 32, 512 << 10, True, True, "yield"),
+        Target("avx512", "x86_64", "x86-64-v4", _V4, 64, 32, 1 << 20, True, True, "+prfchw", "pause"),
+        Target("avx2", "x86_64", "x86-64-v3", _V3, 32, 16, 512 << 10, True, True, "+prfchw", "pause"),
+        Target("sse4.2", "x86_64", "x86-64-v2", _V2, 16, 16, 256 << 10, False, False, "", "pause"),
+        Target("neon", "aarch64", "generic", (), 16, 32, 512 << 10, True, True, "", "yield"),
     )
 }
 

@@ -268,9 +268,9 @@ class Pointer:
         value, addresses = value.to(self._stored), f"<{offsets.width} x ptr> {(self + offsets).name}"
         self.function.call(f"llvm.masked.scatter.{value.suffix}.v{offsets.width}p0", value, addresses, mask)
 
-    def prefetch(self) -> None:
+    def prefetch(self, to_write: bool = False) -> None:
         """Ask for this cache line in L2. Any address will do."""
-        self.function.call("llvm.prefetch.p0", self, *(self.function.value(n, I32) for n in (0, 2, 1)))
+        self.function.call("llvm.prefetch.p0", self, *(self.function.value(n, I32) for n in (to_write, 2, 1)))
 
     # Atomic operations on 64-bit words, all sequentially consistent.
 

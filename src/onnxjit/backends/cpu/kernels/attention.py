@@ -56,7 +56,9 @@ def attention(task: Task, kernel: Kernel) -> None:
             for panel, vectors in mixing.panels(task, features):
                 for top, rows in mixing.row_tiles(task, count):
                     weights = Rows(scores + top * pitch, pitch, keys)
-                    for row, results in mixing.products(task, rows, weights, values_at(panel), vectors):
-                        for _, lanes, product in results:
-                            at = (*head, start + top + row, lanes.index)
-                            render(task, output.at(*at), lanes, product * scales[top + row])
+                    for row, _, lanes, product in mixing.products(
+                        task, rows, weights, values_at(panel), vectors, output
+                    ):
+                        render(
+                            task, output.at(*head, start + top + row, lanes.index), lanes, product * scales[top + row]
+                        )

@@ -6,9 +6,9 @@ result [*batch, *rows, groups * columns].
 
 from onnxjit.backends.cpu.kernels.operands import Left, Right
 from onnxjit.backends.cpu.kernels.tile import Prefetch
-from onnxjit.backends.cpu.render import cost, render
-from onnxjit.backends.cpu.task import THREADS, Task, task_count
-from onnxjit.ir import dims
+from onnxjit.backends.cpu.render import cost, prefetch, render
+from onnxjit.backends.cpu.task import CACHE_LINE, THREADS, Task, task_count
+from onnxjit.ir import Dim, Shape, dims
 from onnxjit.ir.plan import Kernel
 
 MAX_BLOCK_ROWS = 768
@@ -55,6 +55,11 @@ def contract(task: Task, kernel: Kernel) -> None:
     first_panel, end_panel = task.part(panels, parts, part)
     operand = left.block(tuple(batch[:-1]), batch[-1], first_row, count)
     chunks = task.let(dims.ceil_div(end_panel - first_panel, chunk))
+    first_column = batch[-1] * columns
+
+    def row_index(row: Dim) -> Shape:
+        return (*batch[:-1], *dims.unflatten(task.let(first_row + row), left.row_shape))
+
     for number in task.loop(chunks):
         first, end = (task.let(first_panel + at) for at in task.part(task.let(end_panel - first_panel), chunks, number))
         panel_at = right.prepare(tuple(batch), first, end)
@@ -63,7 +68,10 @@ def contract(task: Task, kernel: Kernel) -> None:
             ahead = Prefetch(task, panel_at(end), right.panel_bytes, dims.ceil_div(count, tiling.rows) * depth)
         for top, height in tiling.row_tiles(task, count):
             for panel, vectors in tiling.panels(task, columns, first, end):
-                for row, results in tiling.products(task, height, operand.skip(top), panel_at(panel), vectors, ahead):
-                    at = (*batch[:-1], *dims.unflatten(task.let(first_row + top + row), left.row_shape))
-                    for _, lanes, product in results:
-                        render(task, output.at(*at, batch[-1] * columns + lanes.index), lanes, product)
+                for row in task.loop(height):  # the tile takes long enough for these lines to arrive
+                    for offset in range(0, len(vectors) * tiling.width, CACHE_LINE // tiling.dtype.itemsize):
+                        at = row_index(top + row)
+                        prefetch(task, output.at(*at, first_column + vectors[0].first + offset), dims.symbols(*at))
+                tile = tiling.products(task, height, operand.skip(top), panel_at(panel), vectors, output, ahead)
+                for row, _, lanes, product in tile:
+                    render(task, output.at(*row_index(top + row), first_column + lanes.index), lanes, product)

@@ -8,12 +8,16 @@ from typing import NamedTuple
 
 from onnxjit.backends.cpu import casts
 from onnxjit.backends.cpu.language import Function
+from onnxjit.backends.cpu.render import cost
 from onnxjit.backends.cpu.targets import Target
 from onnxjit.backends.cpu.task import CACHE_LINE, Lanes, Task
 from onnxjit.backends.cpu.values import Pointer, Value
 from onnxjit.ir import Dim, DType, dims
 from onnxjit.ir.dtypes import I8, I16, I32, I64, U8
+from onnxjit.ir.scalar import Access
 
+IN_FLIGHT = 4  # vectors that a long epilogue works on side by side
+LONG_CHAIN = 7  # the cost from which an epilogue waits for its own latency
 UNROLL = 4
 PREFETCHES = 2  # in each unrolled step
 MAX_ROWS = 12  # each row needs an address register
@@ -22,9 +26,22 @@ BUSY = 8  # independent sums that keep two multiply-add units of latency 4 busy
 
 def each_vector(task: Task, vectors: Sequence[Lanes]) -> Iterator[tuple[int, Lanes]]:
     """The vectors of a panel that have any lanes, each with its offset in the panel."""
-    for number, lanes in enumerate(vectors):
+    for number, lanes in task.lockstep(enumerate(vectors)):
         with contextlib.nullcontext() if isinstance(lanes.count, int) else task.when(dims.less(0, lanes.count)):
             yield number * lanes.width, lanes
+
+
+def each_result(
+    task: Task, results: Pointer, rows: Dim, panel: int, vectors: Sequence[Lanes], epilogue: Access
+) -> Iterator[tuple[Dim, int, Lanes, Value]]:
+    """(row, offset in the panel, lanes, value) for each vector of [rows, panel], as `epilogue` is best fed them."""
+    together = max(IN_FLIGHT // len(vectors), 1) if cost(epilogue) >= LONG_CHAIN else 1
+    for step in task.loop(dims.ceil_div(rows, together)):
+        for later in task.lockstep(range(together)):
+            # Doing the last row again is harmless, and spares the code for a remainder.
+            row = task.let(dims.minimum(step * together + later, rows - 1)) if later else step * together
+            for offset, lanes in each_vector(task, vectors):
+                yield row, offset, lanes, (results + (row * panel + offset)).load(lanes.width)
 
 
 class Tiling(NamedTuple):
@@ -99,14 +116,19 @@ class Tiling(NamedTuple):
         task.call(routine, rows, a.start, a.stride, depth, b, c, c_stride, accumulate, address, step, *extra)
 
     def products(
-        self, task: Task, rows: Dim, a: Rows, b: Pointer, vectors: Sequence[Lanes], ahead: Prefetch | None = None
-    ) -> Iterator[tuple[Dim, Iterator[tuple[int, Lanes, Value]]]]:
-        """Multiply one tile, and give each row's number with its vectors: (offset in the panel, lanes, sums)."""
+        self,
+        task: Task,
+        rows: Dim,
+        a: Rows,
+        b: Pointer,
+        vectors: Sequence[Lanes],
+        epilogue: Access,
+        ahead: Prefetch | None = None,
+    ) -> Iterator[tuple[Dim, int, Lanes, Value]]:
+        """Multiply one tile, and go through `each_result`."""
         tile = task.array(self.dtype, self.rows * self.panel)
         self.multiply(task, rows, a, b, tile, self.panel, len(vectors), ahead=ahead)
-        for row in task.loop(rows):
-            sums = tile + row * self.panel
-            yield row, ((at, lanes, (sums + at).load(self.width)) for at, lanes in each_vector(task, vectors))
+        return each_result(task, tile, rows, self.panel, vectors, epilogue)
 
 
 class Rows(NamedTuple):
@@ -183,13 +205,15 @@ def _tile(f: Function, tiling: Tiling, vectors: int, a_type: DType, b_type: DTyp
         for segment in f.loop(segments):
             lefts = starts if segment_offsets is None else [start + segment_offsets[segment] for start in starts]
             right = b + segment * depth * tiling.panel
-            for block in f.loop(depth // UNROLL):
-                for k in range(UNROLL):
+            # LLVM would reorder the integer sums of an unrolled step until they no longer fit the registers.
+            unroll = UNROLL if dtype.kind == "f" else 1
+            for block in f.loop(depth // unroll):
+                for k in range(unroll):
                     if k % (UNROLL // PREFETCHES) == 0:
                         (ahead + fetched.value).prefetch()
-                        fetched.set(fetched.value + ahead_step)
-                    step(lefts, right, block * UNROLL + k, k)
-            for last in f.loop(depth // UNROLL * UNROLL, depth):
+                        fetched.set(fetched.value + (ahead_step if unroll > 1 else ahead_step // 2))
+                    step(lefts, right, block * unroll + k, k)
+            for last in f.loop(depth // unroll * unroll, depth):
                 step(lefts, right, last, 0)
         totals = [sum((chain[cell].value for chain in sums[1:]), sums[0][cell].value) for cell in cells]
         for adds in f.branches(accumulate):

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from onnxjit.backends.cpu.kernels.operands import Left, Right
-from onnxjit.backends.cpu.kernels.tile import Prefetch, Tiling, each_vector
+from onnxjit.backends.cpu.kernels.tile import Prefetch, Tiling, each_result, each_vector
 from onnxjit.backends.cpu.language import Function
 from onnxjit.backends.cpu.operations import OPERATIONS
 from onnxjit.backends.cpu.render import cost, render
@@ -140,11 +140,11 @@ class _Producer:
         panel_at, tiles = right.prepare((0,), panel, panel + 1), dims.ceil_div(self.count, tiling.rows)
         ahead = Prefetch(task, panel_at(panel + 1), right.panel_bytes, tiles * right.depth)
         for top, height in tiling.row_tiles(task, self.count):
-            for row, results in tiling.products(task, height, self.operand.skip(top), panel_at(panel), vectors, ahead):
+            tile = tiling.products(task, height, self.operand.skip(top), panel_at(panel), vectors, self.result, ahead)
+            for row, offset, lanes, product in tile:
                 at = dims.unflatten(task.symbol(self.rows[top + row]), self.left.row_shape)
-                place = padded + self.places[top + row]
-                for offset, lanes, product in results:
-                    (place + offset).store(render(task, self.result.at(*at, lanes.index), lanes, product))
+                place = padded + self.places[top + row] + offset
+                place.store(render(task, self.result.at(*at, lanes.index), lanes, product))
 
 
 def window(task: Task, *kernels: Kernel) -> None:
@@ -174,11 +174,9 @@ def window(task: Task, *kernels: Kernel) -> None:
                 corner = [i * stride for i, stride in zip((*row, 0), geometry.strides, strict=True)]
                 start, sweeps = dims.flatten(corner, geometry.inputs), dims.ceil_div(patch.counts[-1], geometry.sweep)
                 task.call(slide, padded + start * size, weights, results, sweeps, len(vectors))
-                for column in task.loop(patch.counts[-1]):
+                for column, _, lanes, value in each_result(task, results, patch.counts[-1], size, vectors, output):
                     at = [origin + i for origin, i in zip(patch.origin, (*row, column), strict=True)]
-                    for offset, lanes in each_vector(task, vectors):
-                        value = (results + (column * size + offset)).load(lanes.width)
-                        render(task, output.at(image, *at, lanes.index), lanes, value)
+                    render(task, output.at(image, *at, lanes.index), lanes, value)
 
 
 def _slide(f: Function, tiling: Tiling, geometry: _Geometry, combiner: str | None) -> None:

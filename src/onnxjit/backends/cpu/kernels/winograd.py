@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from onnxjit.backends.cpu.kernels.tile import Prefetch, Rows, Tiling, each_vector
+from onnxjit.backends.cpu.kernels.tile import Prefetch, Rows, Tiling, each_result, each_vector
 from onnxjit.backends.cpu.kernels.toom_cook import Filtering
 from onnxjit.backends.cpu.language import Function
 from onnxjit.backends.cpu.render import render
@@ -251,10 +251,11 @@ class _Convolution:
             image, corner = self._corner(tile)
             room = zip(sizes, self.output.shape[1:], corner, self.attrs["dilations"], strict=False)
             counts = [task.let(dims.clamp(dims.ceil_div(extent - at, gap), 0, size)) for size, extent, at, gap in room]
-            for steps, at in self._positions(corner, counts):
-                for offset, lanes in each_vector(task, vectors):
-                    value = (results + (dims.flatten(steps, sizes) * tiling.panel + offset)).load(lanes.width)
-                    render(task, self.output.at(image, *at, lanes.index), lanes, value)
+            for steps, at in self._positions(corner, [*counts[:-1], 1]):
+                row = results + dims.flatten(steps, sizes) * tiling.panel
+                for column, _, lanes, value in each_result(task, row, counts[-1], tiling.panel, vectors, self.output):
+                    last = at[-1] + column * self.attrs["dilations"][-1]
+                    render(task, self.output.at(image, *at[:-1], last, lanes.index), lanes, value)
 
 
 def winograd(task: Task, kernel: Kernel) -> None:
