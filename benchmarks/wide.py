@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from cases import MINILM, Case, integers, normal, tokens
-from sources import exported, hub, timm_model, written
+from sources import exported, timm_model, written
 
 CASES: dict[str, Case] = {}
 IMAGE = (1, 3, 224, 224)
@@ -54,7 +54,7 @@ network(
 )
 CASES["minilm-batch"] = Case(MINILM, [tokens(32, 40)])
 CASES["minilm-long"] = Case(MINILM, [tokens(1, 512)])
-CASES["minilm-fp16"] = Case(hub("Xenova/all-MiniLM-L6-v2", "onnx/model_fp16.onnx"), [tokens(1, 24)], tolerance=1e-2)
+CASES["minilm-short"] = Case(MINILM, [tokens(1, 3)])
 
 PICTURE, MATRIX = normal(1, 32, 128, 128), normal(1024, 2048)
 operator("transpose", "y = Transpose(x)", x=MATRIX)

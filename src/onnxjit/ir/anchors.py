@@ -43,7 +43,7 @@ def _on_last_axis(primitive: str, x: Tensor, axis: int, count: Dim | None, dtype
 
 def scan(combiner: str, x: Tensor, axis: int) -> Tensor:
     """Running totals, each including its own element."""
-    return _on_last_axis("scan", x, axis, None, _arithmetic_type(x), combiner=combiner)
+    return make("scan", [x], x.shape, _arithmetic_type(x), combiner=combiner, axis=movement.axis_of(axis, x.rank))
 
 
 def argsort(x: Tensor, axis: int, count: Dim, descending: bool = False) -> Tensor:

@@ -40,7 +40,7 @@ MEANINGS |= {
     "concat": lambda node, *parts: np.concatenate(parts, node.attrs["axis"]),
     "stored": lambda node, x: x,
     "matmul": lambda node, a, b: a @ b,
-    "scan": lambda node, x: primitives.COMBINERS[node.attrs["combiner"]].accumulate(x, -1, x.dtype),
+    "scan": lambda node, x: primitives.COMBINERS[node.attrs["combiner"]].accumulate(x, node.attrs["axis"], x.dtype),
     "argsort": lambda node, x: _argsort(x, node.attrs["descending"])[..., : node.shape[-1]],
     "seed": lambda node: np.random.default_rng().integers(2**62),
     "result": lambda node, results: results[node.attrs["index"]].reshape(node.shape),  # a scan may be empty

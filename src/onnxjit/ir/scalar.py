@@ -115,8 +115,9 @@ def walk(*roots: Scalar) -> Iterator[Scalar]:
         seen.update(scalar.children)
 
 
-def substitute(root: Scalar, values: Mapping[Symbol, Dim]) -> Scalar:
-    done: dict[Scalar, Scalar] = {}
+def substitute(root: Scalar, values: Mapping[Symbol, Dim], parts: Mapping[Scalar, Scalar] | None = None) -> Scalar:
+    """`root` with `values` for symbols, and with some of its `parts` replaced."""
+    done = dict(parts or {})
 
     def visit(scalar: Scalar) -> Scalar:
         if scalar not in done:

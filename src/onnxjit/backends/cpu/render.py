@@ -134,12 +134,23 @@ class _Renderer:
             return self._start(pointer, position).load(width, count, None if count else self._active())
         if not count:
             return pointer.gather(self.task.value(position), self._active())
-        if step == -1 and count == width:
-            return (self._start(pointer, position) + (1 - width)).load(width).shuffle(range(width)[::-1])
+        if (near := self._neighbours(position, count)) is not None:
+            low, span = min(near), max(near) - min(near) + 1
+            picks = [distance - low for distance in near]
+            return (self._start(pointer, position) + low).load(span).shuffle([*picks, *[span] * (width - count)])
         result = self.task.value(0, pointer.dtype).spread(width)
         for lane, place in enumerate(self._places(pointer, position, step, count)):
             result = result.with_lane(lane, place.load())
         return result
+
+    def _neighbours(self, position: Dim, count: int) -> list[int] | None:
+        """Each lane's distance from the first, if these are fixed and so small that one load reaches all."""
+        symbol = lane_symbol(self.lanes.width)
+        if dims.symbols(position) & self.varying != {symbol}:
+            return None
+        places = [dims.substitute(position, {symbol: lane}) for lane in range(count)]
+        near = [distance for place in places if isinstance(distance := place - places[0], int)]
+        return near if len(near) == count and 0 < max(near) - min(near) < 3 * count else None
 
     def _places(self, pointer: Pointer, position: Dim, step: Dim | None, count: int) -> list[Pointer]:
         if step is not None:

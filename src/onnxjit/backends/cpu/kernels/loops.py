@@ -1,13 +1,17 @@
 """Kernels with no anchor: fused elementwise work, copies, gathers and scatters."""
 
 from onnxjit.backends.cpu.kernels.axes import simplest
+from onnxjit.backends.cpu.kernels.transposition import copy_transposed, crosses
 from onnxjit.backends.cpu.render import cost, render
-from onnxjit.backends.cpu.task import Task, lane_symbol
-from onnxjit.ir import dims
+from onnxjit.backends.cpu.task import Lanes, Task, lane_symbol
+from onnxjit.backends.cpu.values import Value
+from onnxjit.ir import Dim, Shape, dims
 from onnxjit.ir.plan import Kernel
-from onnxjit.ir.scalar import Access, Index, Lookup, Scalar, Store, index_symbols, walk
+from onnxjit.ir.scalar import Access, Either, Given, Index, Load, Lookup, Scalar, Store, index_symbols, substitute, walk
 
 SHORT_ROW = 64  # vectors: a task takes such rows whole
+BLOCK = 32  # the side of a square that is transposed: whole cache lines both ways, and well inside L1
+MAX_TRANSPOSED = 4
 
 
 def _index_parts(scalars: list[Scalar]) -> set[Scalar]:
@@ -22,6 +26,38 @@ def vector_width(task: Task, *accesses: Access) -> int:
     return min(task.target.vector_bytes // size, 16)
 
 
+def _certain_loads(root: Scalar) -> list[Load]:
+    """The loads that happen at every index."""
+    scalars = list(walk(root))
+    guarded = set(walk(*(scalar for scalar in scalars if isinstance(scalar, Either | Lookup))))
+    return [scalar for scalar in scalars if isinstance(scalar, Load) and scalar not in guarded]
+
+
+def _blocked_loop(task: Task, output: Access, axis: int, loads: list[Load], width: int, cycles: Dim) -> None:
+    """A loop in square blocks of `axis` and the last axis, with `loads` read along `axis` and transposed."""
+    shape, last = output.shape, len(output.shape) - 1
+    given: dict[Scalar, Scalar] = {load: Given(load.dtype, number) for number, load in enumerate(loads)}
+    rest = Access(output.axes, substitute(output.value, {}, given))
+    squares = [task.array(load.dtype, BLOCK * BLOCK) for load in loads]
+    units = [dims.ceil_div(extent, BLOCK) if at in (axis, last) else extent for at, extent in enumerate(shape)]
+    for unit in task.span(*task.divide(dims.product(units), cycles), units):
+        height, across = (task.let(dims.minimum(BLOCK, shape[at] - unit[at] * BLOCK)) for at in (axis, last))
+
+        def index(row: Dim, column: Dim, unit: Shape = unit) -> Shape:
+            return (*unit[:axis], unit[axis] * BLOCK + row, *unit[axis + 1 : -1], unit[-1] * BLOCK + column)
+
+        for load, square in zip(loads, squares, strict=True):
+
+            def element(column: Dim, lanes: Lanes, load: Load = load) -> Value:
+                return render(task, Access(output.axes, load).at(*index(lanes.index, column)), lanes)
+
+            copy_transposed(task, element, across, height, square, BLOCK, width)
+        for row in task.loop(height):
+            for lanes in task.vectors(across, width):
+                values = [(square + (row * BLOCK + lanes.first)).load(width) for square in squares]
+                render(task, rest.at(*index(row, lanes.index)), lanes, *values)
+
+
 def loop(task: Task, kernel: Kernel) -> None:
     output = kernel.output
     loops = simplest(output.shape, (output, range(len(output.shape))))
@@ -29,14 +65,19 @@ def loop(task: Task, kernel: Kernel) -> None:
     width = 1 if length == 1 else vector_width(task, output)
     vectors = dims.ceil_div(length, width)
     cycles = dims.product(outer) * vectors * (cost(output) + 1)
+    access = Access.over(loops.shape, lambda index: output.at(*loops.index(index)))
+    for axis, other in enumerate(access.axes[:-1]):
+        if crossing := [load for load in _certain_loads(access.value) if crosses(load, access.axes[-1], other)]:
+            _blocked_loop(task, access, axis, crossing[:MAX_TRANSPOSED], width, 3 * cycles)
+            return
     if isinstance(vectors, int) and vectors <= SHORT_ROW:
         for row in task.span(*task.divide(dims.product(outer), cycles), outer):
             for lanes in task.vectors(length, width):
-                render(task, output.at(*loops.index([*row, lanes.index])), lanes)
+                render(task, access.at(*row, lanes.index), lanes)
         return
     for row, first, end in task.runs(*task.divide(dims.product(outer) * vectors, cycles), [*outer, vectors]):
         for lanes in task.vectors(length, width, first, end):
-            render(task, output.at(*loops.index([*row, lanes.index])), lanes)
+            render(task, access.at(*row, lanes.index), lanes)
 
 
 def scatter(task: Task, kernel: Kernel) -> None:

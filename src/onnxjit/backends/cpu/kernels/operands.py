@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 
 from onnxjit.backends.cpu.kernels.axes import simplest
 from onnxjit.backends.cpu.kernels.tile import Rows, Tiling, each_vector
+from onnxjit.backends.cpu.kernels.transposition import copy_transposed, lies_along
 from onnxjit.backends.cpu.render import render
-from onnxjit.backends.cpu.task import Task
-from onnxjit.backends.cpu.values import Pointer
+from onnxjit.backends.cpu.task import Lanes, Task
+from onnxjit.backends.cpu.values import Pointer, Value
 from onnxjit.ir import Dim, Shape, Symbol, dims, dtypes
 from onnxjit.ir.dtypes import I64
 from onnxjit.ir.scalar import Access, Apply, Load, index_symbols
@@ -69,9 +70,27 @@ class Left:
 
     def block(self, batch: Shape, group: Dim, first: Dim, count: Dim) -> Rows:
         """`count` consecutive rows."""
+        if self.runs is None and self._pack_across(batch, group, first, count):
+            return Rows(self.packed, self.pitch, self.depth)
         if self.row_stride is None:
             return self.listed(batch, group, lambda row: self.task.let(first + row), count)
         return Rows(self._memory() + self._position(batch, first, group), self.row_stride, self.depth)
+
+    def _pack_across(self, batch: Shape, group: Dim, first: Dim, count: Dim) -> bool:
+        """Pack an operand that is contiguous from row to row, as a transposed matrix or an NCHW image is."""
+        task, (row, k) = self.task, index_symbols([dims.product(self.row_shape), self.depth])
+        matrix = Access(
+            (row, k),
+            self.a.at(*batch, *dims.unflatten(row, self.row_shape), group, *dims.unflatten(k, self.depth_shape)),
+        )
+        if not lies_along(matrix.value, k, row):
+            return False
+
+        def element(at: Dim, lanes: Lanes) -> Value:
+            return render(task, matrix.at(first + lanes.index, at), lanes)
+
+        copy_transposed(task, element, self.depth, count, self.packed, self.pitch, task.width(self.a.dtype))
+        return True
 
     def listed(self, batch: Shape, group: Dim, row_at: Callable[[Dim], Dim], count: Dim) -> Rows:
         """The rows `row_at(0)` to `row_at(count - 1)`."""
@@ -118,18 +137,31 @@ class Right:
         if self.load is None:
             self.packed = self.task.scratch(self.b.dtype, panels * self.depth * self.tiling.panel)
 
+    def _pack(self, batch: Shape, vectors: Sequence[Lanes], into: Pointer) -> None:
+        task, b, size, width = self.task, self.b, self.tiling.panel, self.tiling.width
+        if lies_along(b.value, b.axes[-1], b.axes[-2]):
+            start = vectors[0].first
+
+            def element(column: Dim, lanes: Lanes) -> Value:
+                return render(task, b.at(*batch, lanes.index, start + column), lanes)
+
+            copy_transposed(
+                task, element, task.let(sum(lanes.count for lanes in vectors)), self.depth, into, size, width
+            )
+            return
+        for k in task.loop(self.depth):
+            for number, lanes in enumerate(vectors):
+                if not isinstance(lanes.count, int):  # stale denormals would slow the tile down
+                    (into + (k * size + number * width)).store(task.value(0, b.dtype).spread(width))
+            for offset, lanes in each_vector(task, vectors):
+                (into + (k * size + offset)).store(render(task, b.at(*batch, k, lanes.index), lanes))
+
     def prepare(self, batch: Shape, first: Dim, end: Dim) -> Callable[[Dim], Pointer]:
         """Make panels [first, end) ready, and return how to find each."""
         task, size = self.task, self.tiling.panel
         if self.load is None:
             for panel, vectors in self.tiling.panels(task, self.columns, first, end):
-                for k in task.loop(self.depth):
-                    place = self.packed + ((panel - first) * self.depth + k) * size
-                    for number, lanes in enumerate(vectors):
-                        if not isinstance(lanes.count, int):  # stale denormals would slow the tile down
-                            (place + number * lanes.width).store(task.value(0, self.b.dtype).spread(lanes.width))
-                    for offset, lanes in each_vector(task, vectors):
-                        (place + offset).store(render(task, self.b.at(*batch, k, lanes.index), lanes))
+                self._pack(batch, vectors, self.packed + (panel - first) * self.depth * size)
             return lambda panel: self.packed + (panel - first) * self.depth * size
         (buffer, position), matrix = self.load, dict(zip(self.b.axes, batch, strict=False))
         return lambda panel: task.buffer(buffer) + dims.substitute(position, matrix | {self.panel_symbol: panel})

@@ -1,41 +1,38 @@
 """Kernels that walk a row in order: running totals and sorting."""
 
-from collections.abc import Iterator
-
+from onnxjit.backends.cpu.kernels.axes import interleave, simplest
 from onnxjit.backends.cpu.language import Function
 from onnxjit.backends.cpu.operations import OPERATIONS
-from onnxjit.backends.cpu.render import cost, render
-from onnxjit.backends.cpu.task import SINGLE, Lanes, Task
+from onnxjit.backends.cpu.render import render
+from onnxjit.backends.cpu.task import SINGLE, Task
 from onnxjit.backends.cpu.values import Value
-from onnxjit.ir import Shape, dims, dtypes
+from onnxjit.ir import dims, dtypes
 from onnxjit.ir.dtypes import I64, U64
 from onnxjit.ir.plan import Kernel
 
-
-def _rows(task: Task, kernel: Kernel, cycles_each: int) -> Iterator[Shape]:
-    (x,) = kernel.operands
-    return task.span(*task.divide(dims.product(x.shape[:-1]), dims.product(x.shape) * cycles_each), x.shape[:-1])
+STRIP = 64  # vectors
 
 
 def scan(task: Task, kernel: Kernel) -> None:
-    """Each total is added in order, as onnxruntime does, so lanes hold different rows."""
-    (x,), combiner = kernel.operands, kernel.attrs["combiner"]
-
-    def run(row: Shape, lanes: Lanes) -> None:
-        total = task.variable(dtypes.identity(combiner, x.dtype), x.dtype, lanes.width)
-        for at in task.loop(x.shape[-1]):
-            total.set(OPERATIONS[combiner](total.value, render(task, x.at(*row, at), lanes)))
-            render(task, kernel.output.at(*row, at), lanes, total.value)
-
-    width = task.width(x.dtype)
-    if len(x.shape) < 2 or dims.estimate(x.shape[-2]) < width:
-        for row in _rows(task, kernel, cost(x, kernel.output) + 3):
-            run(row, SINGLE)
-        return
-    groups = (*x.shape[:-2], dims.ceil_div(x.shape[-2], width))
-    for outer, first, end in task.runs(*task.divide(dims.product(groups), dims.product(x.shape)), groups):
-        for lanes in task.vectors(x.shape[-2], width, first, end):
-            run((*outer, lanes.index), lanes)
+    """Each total is added in order, as onnxruntime does, so lanes hold different totals."""
+    (x,), output, axis, combiner = kernel.operands, kernel.output, kernel.attrs["axis"], kernel.attrs["combiner"]
+    others = [other for other in range(len(x.shape)) if other != axis]
+    loops = simplest([x.shape[other] for other in others], (x, others), (output, others))
+    *outer, length = loops.shape
+    width = task.width(x.dtype) if dims.estimate(length, 1) >= 4 else 1
+    # Where neighbouring totals are neighbours in memory, a strip of them advances together.
+    strip = 1 if all(extent == 1 for extent in x.shape[axis + 1 :]) else STRIP
+    totals, vectors = task.array(x.dtype, strip * width), dims.ceil_div(length, width)
+    units = (*outer, dims.ceil_div(vectors, strip))
+    for *row, number in task.span(*task.divide(dims.product(units), dims.product(x.shape)), units):
+        for vector in task.loop(strip):
+            (totals + vector * width).store(task.value(dtypes.identity(combiner, x.dtype), x.dtype).spread(width))
+        for at in task.loop(x.shape[axis]):
+            for lanes in task.vectors(length, width, number * strip, number * strip + strip):
+                index = interleave([axis], [at], loops.index([*row, lanes.index]))
+                total = totals + (0 if strip == 1 else lanes.first - number * strip * width)
+                total.store(value := OPERATIONS[combiner](total.load(width), render(task, x.at(*index), lanes)))
+                render(task, output.at(*index), lanes, value)
 
 
 def _sort_key(x: Value) -> Value:
@@ -72,14 +69,28 @@ def _merge_sort(f: Function) -> None:
 
 
 def argsort(task: Task, kernel: Kernel) -> None:
-    (x,), wanted = kernel.operands, kernel.output.shape[-1]
-    pairs, spare = (task.scratch(I64, 2 * x.shape[-1] + 2) for _ in range(2))
-    for row in _rows(task, kernel, 40):
-        for at in task.loop(x.shape[-1]):
-            key = _sort_key(render(task, x.at(*row, at)))
-            pairs[2 * at], pairs[2 * at + 1] = ~key if kernel.attrs["descending"] else key, at
-        ordered = task.pointer(
-            task.call_integer(task.module.routine(_merge_sort), pairs, spare, x.shape[-1], wanted), I64
-        )
+    """Candidates gather in a buffer. Each time it fills, sorting it gives a limit that most later elements miss."""
+    (x,), wanted, width = kernel.operands, kernel.output.shape[-1], task.width(dtypes.F32)
+    *outer, length = x.shape
+    room, sort = 2 * wanted + 64, task.module.routine(_merge_sort)
+    pairs, spare = (task.scratch(I64, 2 * (dims.minimum(room, length) + width + 1)) for _ in range(2))
+    keys = task.array(I64, width)
+    for row in task.span(*task.divide(dims.product(outer), dims.product(outer) * (length + 64 * wanted)), outer):
+        count, limit = task.variable(0), task.variable(2**63 - 1)
+        for lanes in task.vectors(length, width):
+            key = _sort_key(render(task, x.at(*row, lanes.index), lanes))
+            key = ~key if kernel.attrs["descending"] else key
+            with task.when((key <= limit.value).any()):
+                keys.store(key)
+                for lane in task.loop(lanes.count):
+                    pairs[count.value * 2], pairs[count.value * 2 + 1] = keys[lane], lanes.first + lane
+                    count.set(count.value + (keys[lane] <= limit.value).to(I64))
+                with task.when(count.value > room):
+                    best = task.pointer(task.call_integer(sort, pairs, spare, count.value, wanted), I64)
+                    for at in task.loop(wanted):
+                        (pairs + 2 * at).store((best + 2 * at).load(2))
+                    count.set(wanted)
+                    limit.set(pairs[2 * wanted - 2].at_least(1 - 2**63) - 1)  # a later equal would lose the tie
+        ordered = task.pointer(task.call_integer(sort, pairs, spare, count.value, wanted), I64)
         for at in task.loop(wanted):
             render(task, kernel.output.at(*row, at), SINGLE, ordered[2 * at + 1])

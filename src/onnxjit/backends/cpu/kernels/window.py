@@ -12,12 +12,13 @@ from typing import NamedTuple
 
 from onnxjit.backends.cpu.kernels.operands import Left, Right
 from onnxjit.backends.cpu.kernels.tile import Prefetch, Tiling, each_result, each_vector
+from onnxjit.backends.cpu.kernels.transposition import copy_transposed, lies_along
 from onnxjit.backends.cpu.language import Function
 from onnxjit.backends.cpu.operations import OPERATIONS
 from onnxjit.backends.cpu.render import cost, render
 from onnxjit.backends.cpu.targets import Target
 from onnxjit.backends.cpu.task import Lanes, Task
-from onnxjit.backends.cpu.values import Pointer
+from onnxjit.backends.cpu.values import Pointer, Value
 from onnxjit.ir import Dim, Shape, dims, dtypes
 from onnxjit.ir.dtypes import I64
 from onnxjit.ir.plan import Kernel
@@ -80,9 +81,10 @@ class _Patch:
         self.lows = [task.let(dims.clamp(-at, 0, size)) for at, size, _ in axes]
         self.highs = [task.let(dims.clamp(extent - at, 0, size)) for at, size, extent in axes]
 
-    def inside(self) -> Iterator[tuple[Shape, Dim]]:
-        """Each pixel that lies in the image: its index there, and its place in the patch."""
-        for steps in self.task.nest([high - low for low, high in zip(self.lows, self.highs, strict=True)]):
+    def inside(self, whole_rows: bool = True) -> Iterator[tuple[Shape, Dim]]:
+        """Each pixel that lies in the image, or each row's first: its index there, and its place in the patch."""
+        *rows, across = (high - low for low, high in zip(self.lows, self.highs, strict=True))
+        for steps in self.task.nest([*rows, across if whole_rows else 1]):
             local = [low + step for low, step in zip(self.lows, steps, strict=True)]
             index = (self.image, *(at + i for at, i in zip(self.corner, local, strict=True)))
             yield index, dims.flatten(local, self.shape) * self.panel
@@ -108,9 +110,22 @@ class _Prologue:
         self.patch = patch
 
     def fill(self, padded: Pointer, panel: Dim, vectors: Sequence[Lanes]) -> None:
-        for index, place in self.patch.inside():
-            for offset, lanes in each_vector(self.task, vectors):
-                (padded + (place + offset)).store(render(self.task, self.x.at(*index, lanes.index), lanes))
+        task, x, patch = self.task, self.x, self.patch
+        if not lies_along(x.value, x.axes[-1], x.axes[-2]):
+            for index, place in patch.inside():
+                for offset, lanes in each_vector(task, vectors):
+                    (padded + (place + offset)).store(render(task, x.at(*index, lanes.index), lanes))
+            return
+        channels, across = (
+            task.let(sum(lanes.count for lanes in vectors)),
+            task.let(dims.maximum(patch.highs[-1] - patch.lows[-1], 0)),
+        )
+        for index, place in patch.inside(whole_rows=False):
+
+            def element(channel: Dim, lanes: Lanes, index: Shape = index) -> Value:
+                return render(task, x.at(*index[:-1], index[-1] + lanes.index, vectors[0].first + channel), lanes)
+
+            copy_transposed(task, element, channels, across, padded + place, patch.panel, vectors[0].width)
 
 
 class _Producer:
