@@ -85,8 +85,7 @@ class Function:
         return f"{self.returns} ({', '.join(self.parameters)}) noinline nounwind {{\n{body}\n}}"
 
     def width(self, dtype: DType) -> int:
-        """How many elements of `dtype` a register holds."""
-        return self.target.vector_bytes // dtype.itemsize
+        return self.target.width(dtype)
 
     # Instructions
 

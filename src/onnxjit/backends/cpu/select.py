@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from onnxjit.backends.cpu.kernels.tile import Tiling
-from onnxjit.backends.cpu.selection import products, statistics
+from onnxjit.backends.cpu.selection import convolutions, products, statistics
 from onnxjit.backends.cpu.selection.memory import packed
 from onnxjit.backends.cpu.targets import Target
 from onnxjit.ir import Graph, Tensor
@@ -25,11 +25,11 @@ class Selector:
     def _replacement(self, node: Tensor, operands: list[Tensor]) -> Tensor | None:
         match node.primitive:
             case "matmul":
-                return products.matmul(self.target, node, *operands)
+                return products.matmul(self.target, *operands)
             case "conv":
-                return products.conv(self.target, self.exact, node, *operands)
+                return convolutions.conv(self.target, self.exact, node, *operands)
             case "window":
-                return products.window(self.target, operands, node.shape, **node.attrs)
+                return convolutions.window(self.target, operands, node.shape, **node.attrs)
             case "reduce":
                 return statistics.reduce_in_steps(node.attrs["combiner"], operands[0], node.attrs["axes"])
             case "normalize":

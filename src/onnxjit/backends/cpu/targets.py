@@ -2,9 +2,10 @@
 
 import functools
 import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
+import numpy as np
 
 from onnxjit.errors import Fail, InvalidArgument
 
@@ -21,6 +22,10 @@ class Target(NamedTuple):
     fuses_multiply_add: bool
     extra_features: str  # for LLVM; processors that lack the write prefetch ignore it
     spin_hint: str  # the instruction that tells the processor that a loop is waiting
+
+    def width(self, dtype: np.dtype[Any]) -> int:
+        """How many elements of `dtype` a register holds."""
+        return self.vector_bytes // dtype.itemsize
 
 
 _V2 = ("sse4.2", "popcnt")

@@ -129,8 +129,10 @@ class Right:
         self.load, self.panel_symbol = None, panel
         if isinstance(value, Load) and value.buffer.shape[-1] == tiling.panel:
             steps = (dims.stride(value.position, column), dims.stride(value.position, b.axes[-2]))
-            if steps == (1, tiling.panel * (self.depth != 1)) and value.buffer.value is not None:
-                self.load = (value.buffer, dims.substitute(value.position, {column: 0, b.axes[-2]: 0}))
+            start = dims.substitute(value.position, {column: 0, b.axes[-2]: 0})
+            # The tile reads whole rows of a panel, so they must be whole rows of the buffer.
+            if steps == (1, tiling.panel * (self.depth != 1)) and start % tiling.panel == 0:
+                self.load = (value.buffer, start)
         self.panel_bytes = self.depth * tiling.panel * (value if self.load else b).dtype.itemsize
 
     def reserve(self, panels: Dim) -> None:

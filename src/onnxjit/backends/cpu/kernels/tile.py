@@ -60,7 +60,7 @@ class Tiling(NamedTuple):
     def of(target: Target, dtype: DType, vectors: int) -> Tiling:
         spare = 1 if dtype.kind == "f" and target.fuses_multiply_add else 2  # for a's element, and for a product
         rows = min((target.registers - vectors - spare) // vectors, MAX_ROWS)
-        return Tiling(dtype, target.vector_bytes // dtype.itemsize, vectors, 6 if rows == 7 else rows)
+        return Tiling(dtype, target.width(dtype), vectors, 6 if rows == 7 else rows)
 
     @staticmethod
     def best(target: Target, dtype: DType, columns: Dim) -> Tiling:

@@ -1,0 +1,78 @@
+"""Convolutions and pooling."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from onnxjit import ir
+from onnxjit.backends.cpu.kernels import winograd
+from onnxjit.backends.cpu.kernels.tile import Tiling
+from onnxjit.backends.cpu.selection import integers
+from onnxjit.backends.cpu.selection.memory import packed_once, reshaped, stored
+from onnxjit.backends.cpu.selection.products import contract, has_few_columns, summed
+from onnxjit.backends.cpu.targets import Target
+from onnxjit.ir import Shape, Tensor, dims, dtypes
+from onnxjit.ir.build import make
+
+
+def window(target: Target, operands: Sequence[Tensor], shape: Shape, **attrs: Any) -> Tensor:
+    dtype = operands[0].dtype
+    return make("window", operands, shape, dtype, **attrs, tiling=Tiling.best(target, dtype, shape[-1]))
+
+
+def _narrow_groups(target: Target, node: Tensor, x: Tensor, w: Tensor) -> Tensor:
+    """Groups that cannot fill a vector run as a depthwise convolution, with a group's inputs as one more axis."""
+    attrs, groups, (*kernel, depth, filters) = node.attrs, node.attrs["groups"], w.shape
+    pixels = x.shape[:-1]
+    x = ir.broadcast_to(reshaped(x, *pixels, groups, 1, depth), (*pixels, groups, filters // groups, depth))
+    x = ir.move_axis(reshaped(x, *pixels, filters, depth), -1, 1)
+    w = reshaped(ir.move_axis(w, -2, 0), depth * dims.product(kernel), filters)
+    geometry = {"kernel": (depth, *kernel), "before": (0, *attrs["before"]), "after": (0, *attrs["after"])}
+    geometry |= {name: (1, *attrs[name]) for name in ("strides", "dilations")}
+    if depth == 1:
+        plain = {name: values[1:] for name, values in geometry.items()}
+        return window(target, [reshaped(x, *pixels, filters), w], node.shape, combiner="add", **plain)
+    shape = (node.shape[0], 1, *node.shape[1:])
+    return reshaped(window(target, [x, w], shape, combiner="add", **geometry), *node.shape)
+
+
+def _winograd(target: Target, node: Tensor, x: Tensor, w: Tensor) -> Tensor | None:
+    attrs, width, (*kernel, depth, filters) = node.attrs, target.width(node.dtype), map(ir.static_dim, w.shape)
+    if attrs["groups"] > 1 or node.dtype != dtypes.F32 or set(attrs["strides"]) != {1}:
+        return None
+    method = winograd.choose(node.shape, kernel, attrs["dilations"], depth, width)
+    if method is None:
+        return None
+    tiling = Tiling.best(target, node.dtype, filters)
+    x = stored(ir.pad(x, [0] * x.rank, [*[0] * (x.rank - 1), -depth % width]))
+    w = packed_once(reshaped(ir.move_axis(w, -2, 0), depth * method.taps, filters), tiling.panel)
+    return make("winograd", [x, w], node.shape, node.dtype, **attrs, tiling=tiling, method=method)
+
+
+def _windows(node: Tensor, x: Tensor, kernel: Sequence[int]) -> Tensor:
+    """[batch, *positions, *kernel, channels]. Padding is a copy, which is also where a prologue runs."""
+    attrs = node.attrs
+    x = ir.pad(x, [0, *attrs["before"], 0], [0, *attrs["after"], 0])
+    if math.prod(kernel) > 1 or set(attrs["strides"]) != {1}:
+        return ir.unfold(stored(x), kernel, attrs["strides"], attrs["dilations"])
+    return reshaped(x, *node.shape[:-1], *kernel, x.shape[-1])
+
+
+def conv(target: Target, exact: bool, node: Tensor, x: Tensor, w: Tensor) -> Tensor:
+    rank, groups, (*kernel, depth, filters) = x.rank - 2, node.attrs["groups"], map(ir.static_dim, w.shape)
+    if not depth or not filters:
+        return ir.full(node.shape, 0, node.dtype)
+    if groups > 1 and (depth == 1 or (2 * filters // groups <= target.width(node.dtype) and depth <= 16)):
+        return _narrow_groups(target, node, x, w)
+    if groups == 1 and math.prod(kernel) <= 7 and has_few_columns(target, w, depth):
+        a = reshaped(_windows(node, x, kernel), *node.shape[:-1], 1, *kernel, depth)
+        b = reshaped(stored(ir.move_axis(w, -1, 0)), *[1] * (rank + 1), filters, *kernel, depth)
+        return summed(node.shape, a, b, range(rank + 2, a.rank))
+    if not exact and (transformed := _winograd(target, node, x, w)) is not None:
+        return transformed
+    if groups == 1 or depth % 2 == 0:
+        x, w = integers.narrowed(x, w)
+        depth = ir.static_dim(w.shape[-2])
+    a = ir.move_axis(reshaped(_windows(node, x, kernel), *node.shape[:-1], *kernel, groups, depth), -2, 1 + rank)
+    b = ir.move_axis(reshaped(w, math.prod(kernel) * depth, groups, filters // groups), 1, 0)
+    return contract(target, node.shape, a, b, rank + 1)
