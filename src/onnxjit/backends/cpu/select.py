@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass
 
+from onnxjit.backends.cpu.kernels import window
 from onnxjit.backends.cpu.kernels.tile import Tiling
 from onnxjit.backends.cpu.selection import convolutions, products, statistics
 from onnxjit.backends.cpu.selection.memory import packed
 from onnxjit.backends.cpu.targets import Target
-from onnxjit.ir import Graph, Tensor
+from onnxjit.ir import Graph, Tensor, dims
 from onnxjit.ir.build import remake, rewrite
 from onnxjit.ir.plan import Kernel
 from onnxjit.ir.scalar import Load
 from onnxjit.passes.layout import sink_views
+
+ROUND_TRIP_CYCLES = 6  # to write a vector out and to read it back
 
 
 @dataclass(frozen=True)
@@ -40,9 +43,14 @@ class Selector:
         return None
 
     def can_chain(self, producer: Kernel, consumer: Kernel) -> bool:
-        """A product can fill the patches of a window kernel, if its rows need no packing."""
+        """A product can fill the patches of a window kernel, if it needs no packing and repeats little work."""
         if (producer.kind, consumer.kind) != ("contract", "window"):
             return False
         a, b = producer.operands
-        is_one_matrix = b.shape[:-2] == (1,)
-        return is_one_matrix and isinstance(a.value, Load) and producer.attrs["tiling"] == consumer.attrs["tiling"]
+        if (
+            b.shape[:-2] != (1,)
+            or not isinstance(a.value, Load)
+            or producer.attrs["tiling"] != consumer.attrs["tiling"]
+        ):
+            return False
+        return window.overlap(self.target, consumer) * dims.estimate(b.shape[-2]) / 2 <= ROUND_TRIP_CYCLES

@@ -13,11 +13,12 @@ from onnxjit.backends.cpu.targets import Target
 from onnxjit.backends.cpu.task import CACHE_LINE, Lanes, Task
 from onnxjit.backends.cpu.values import Pointer, Value
 from onnxjit.ir import Dim, DType, dims
-from onnxjit.ir.dtypes import I8, I16, I32, I64, U8
+from onnxjit.ir.dtypes import F32, I8, I16, I32, I64, U8
 from onnxjit.ir.scalar import Access
 
 IN_FLIGHT = 4  # vectors that a long epilogue works on side by side
 LONG_CHAIN = 7  # the cost from which an epilogue waits for its own latency
+SUM_BLOCK = 2048  # steps of depth that are summed before they join the total, which keeps deep products accurate
 UNROLL = 4
 PREFETCHES = 2  # in each unrolled step
 MAX_ROWS = 12  # each row needs an address register
@@ -127,7 +128,13 @@ class Tiling(NamedTuple):
     ) -> Iterator[tuple[Dim, int, Lanes, Value]]:
         """Multiply one tile, and go through `each_result`."""
         tile = task.array(self.dtype, self.rows * self.panel)
-        self.multiply(task, rows, a, b, tile, self.panel, len(vectors), ahead=ahead)
+        if self.dtype != F32 or a.segments != 1 or dims.nonnegative(2 * SUM_BLOCK - a.depth):
+            self.multiply(task, rows, a, b, tile, self.panel, len(vectors), ahead=ahead)
+        else:
+            for block in task.loop(task.let(dims.maximum(dims.ceil_div(a.depth, SUM_BLOCK), 1))):
+                done = block * SUM_BLOCK
+                part = a._replace(start=a.start + done, depth=task.let(dims.minimum(SUM_BLOCK, a.depth - done)))
+                self.multiply(task, rows, part, b + done * self.panel, tile, self.panel, len(vectors), block, ahead)
         return each_result(task, tile, rows, self.panel, vectors, epilogue)
 
 

@@ -52,19 +52,34 @@ class _Geometry(NamedTuple):
 
 def _geometry(target: Target, kernel: Kernel) -> _Geometry:
     attrs, positions, tiling = kernel.attrs, kernel.output.shape[1:-1], kernel.attrs["tiling"]
-    across = _even_part(positions[-1], 64 if len(positions) > 1 else 256)
+    spans = [(taps - 1) * dilation + 1 for taps, dilation in zip(attrs["kernel"], attrs["dilations"], strict=True)]
+    # A patch smaller than this would be mostly overlap with its neighbours, whatever the cache can hold.
+    fewest = [-(-2 * span // stride) for span, stride in zip(spans, attrs["strides"], strict=True)]
+    across = _even_part(
+        positions[-1], max(min(64 if len(positions) > 1 else 256, 256 // attrs["strides"][-1]), fewest[-1])
+    )
     most = min(max(target.registers - 2 - min(attrs["kernel"][-1], MAX_UNROLLED_TAPS), 4), 14, across)
     sweep = min(range((most + 1) // 2, most + 1), key=lambda n: math.ceil(across / n) * (max(n, 7) + 1))
     outputs = [*[1] * (len(positions) - 1), math.ceil(across / sweep) * sweep]
     geometry = _Geometry(attrs["kernel"], attrs["strides"], attrs["dilations"], tuple(outputs), sweep)
     room = target.l2_bytes // 4 // (tiling.panel * tiling.dtype.itemsize)
     for axis in reversed(range(len(positions) - 1)):
-        least = geometry.inputs[axis]
-        limit = max((room * least // math.prod(geometry.inputs) - least) // geometry.strides[axis] + 1, 1)
+        fitting = room * spans[axis] // math.prod(geometry.inputs)
+        limit = max((fitting - spans[axis]) // geometry.strides[axis] + 1, fewest[axis])
         # Two bands of a large image go to the threads that hold those rows in the layers around it.
         outputs[axis] = _even_part(positions[axis], limit, 2 if dims.estimate(positions[axis]) >= 28 else 1)
         geometry = geometry._replace(outputs=tuple(outputs))
     return geometry
+
+
+def overlap(target: Target, kernel: Kernel) -> float:
+    """The share of its input that the kernel reads twice, where patches meet."""
+    geometry, read = _geometry(target, kernel), 1.0
+    for axis, (size, count) in enumerate(zip(geometry.inputs, geometry.outputs, strict=True)):
+        seams = dims.estimate(dims.ceil_div(kernel.output.shape[1 + axis], count), 256) - 1
+        shared = max(size - count * geometry.strides[axis], 0)
+        read *= 1 + seams * shared / max(dims.estimate(kernel.operands[0].shape[1 + axis], 256), 1)
+    return read - 1
 
 
 class _Patch:

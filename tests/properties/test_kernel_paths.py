@@ -1,0 +1,129 @@
+"""Sizes that reach each special path of the CPU kernels, in fenced memory, against the evaluator in float64."""
+
+import numpy as np
+import pytest
+from models import noise
+from properties.guarded import HOST, TARGETS, compiled
+
+from onnxjit import ir
+from onnxjit.backends.cpu.select import Selector
+from onnxjit.ir.evaluate import evaluate
+from onnxjit.passes.pipeline import make_plan
+
+
+def traced(function, feed, dynamic=()):
+    with ir.Trace() as trace:
+        sizes = {size: ir.Symbol("n", 0, ir.dims.MAX_EXTENT) for size in dynamic}
+        inputs = [ir.placeholder("x", [sizes.get(n, n) for n in x.shape], x.dtype) for x in feed]
+        return trace.graph(inputs, [function(*inputs)])
+
+
+def check(function, *feed, kernel, target=HOST, dynamic=(), tolerance=2e-6):
+    """`function` runs on the kernel named `kernel`, and its error is within `tolerance` of the result's norm."""
+    graph = traced(function, feed, dynamic)
+    stages = make_plan(graph, Selector(target, False)).stages()
+    assert kernel in ["+".join(part.kind for part in stage.kernels) for stage in stages]
+    wide = [x.astype(np.float64) if x.dtype.kind == "f" else x for x in feed]
+    (want,), run = evaluate(traced(function, wide), wide), compiled(graph, target)
+    for threads in (1, 3):
+        (got,) = run(feed, threads, at_end=threads == 1)
+        assert got.shape == want.shape
+        assert np.linalg.norm(got - want) <= tolerance * np.linalg.norm(want)
+
+
+def convolution(w, dilation=1, groups=1):
+    rank = w.ndim - 2
+    pads = [taps // 2 * dilation for taps in w.shape[:rank]]
+    return lambda x, fed=None: ir.conv(
+        x, ir.constant(w, x.dtype) if fed is None else fed, [1] * rank, [dilation] * rank, pads, pads, groups
+    )
+
+
+@pytest.mark.parametrize(
+    ("sides", "taps", "dilation", "channels"),
+    [
+        ((24, 24), (3, 3), 1, 512),
+        ((23, 30), (3, 3), 2, 67),
+        ((20, 21), (5, 5), 1, 64),
+        ((17, 31), (2, 2), 1, 128),
+        ((29, 9), (5, 1), 1, 96),
+        ((3, 16, 17), (1, 3, 3), 1, 40),
+        ((700,), (3,), 3, 64),
+        ((211,), (7,), 1, 1024),
+        ((333,), (7,), 12, 35),
+    ],
+)
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_winograd_keeps_float32_accuracy(sides, taps, dilation, channels, dynamic):
+    x, w = np.maximum(noise(2, *sides, channels), 0), noise(*taps, channels, 43)
+    check(convolution(w, dilation), x, kernel="winograd", dynamic=sides * dynamic, tolerance=1e-5)
+
+
+@pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.name)
+class TestOnEveryTarget:
+    def test_winograd_with_fed_filters(self, target):
+        w = noise(3, 3, 48, 50)
+        check(convolution(w), noise(1, 19, 22, 48), w, kernel="winograd", target=target, tolerance=1e-5)
+
+    @pytest.mark.parametrize(("depth", "filters"), [(2, 2), (3, 1), (1, 3)])
+    def test_groups_narrower_than_a_vector(self, target, depth, filters):
+        function = convolution(noise(3, 3, depth, 11 * filters), groups=11)
+        check(function, noise(2, 9, 13, 11 * depth), kernel="window", target=target)
+
+    @pytest.mark.parametrize("dynamic", [(), (79,)])
+    def test_a_deep_product_is_cut_into_parts(self, target, dynamic):
+        def product(a, b):
+            a, b = (ir.reshape(x, [x.shape[0] * 53, x.shape[2]]) for x in (a, b))
+            return ir.transpose(a, [1, 0]) @ b
+
+        check(product, noise(79, 53, 37), noise(79, 53, 21), kernel="reduce", target=target, dynamic=dynamic)
+
+    @pytest.mark.parametrize("dynamic", [(), (45, 70)])
+    def test_transposed_operands(self, target, dynamic):
+        def both(a, b):
+            return ir.transpose(a, [0, 2, 1]) @ ir.transpose(b, [0, 2, 1])
+
+        def mixed(a, b):
+            return ir.concat([ir.transpose(a, [0, 2, 1]), b], 1)
+
+        def pooled(a):
+            return ir.window("max", ir.transpose(a, [0, 2, 1]), [3], [2], [1], [1], [1])
+
+        a, b = noise(2, 45, 70), noise(2, 19, 45)
+        check(both, a, b, kernel="contract", target=target, dynamic=dynamic)
+        check(mixed, a, b, kernel="loop", target=target, dynamic=dynamic, tolerance=0)
+        check(pooled, a, kernel="window", target=target, dynamic=dynamic, tolerance=0)
+
+    @pytest.mark.parametrize("zero_point", [0, -100])
+    @pytest.mark.parametrize("fed", [False, True])
+    def test_bytes_multiply_exactly_at_their_extremes(self, target, zero_point, fed):
+        rng = np.random.default_rng(0)
+        a, w = rng.choice(np.uint8([0, 255]), (13, 301)), rng.choice(np.int8([-128, 127]), (301, 35))
+
+        def product(a, b):
+            return ir.cast(a, ir.dtypes.I32) @ (ir.cast(b if fed else ir.constant(w), ir.dtypes.I32) - zero_point)
+
+        check(product, a, w, kernel="contract", target=target, tolerance=0)
+
+    @pytest.mark.parametrize("descending", [False, True])
+    def test_the_first_few_of_a_long_row_keep_their_ties(self, target, descending):
+        x = np.stack([np.round(noise(3001) * 3), np.arange(3001), -np.arange(3001), np.zeros(3001)]).astype(np.float32)
+        check(lambda x: ir.argsort(x, 1, 7, descending), x, kernel="argsort", target=target, tolerance=0)
+
+    @pytest.mark.parametrize("axis", [0, 1, 2])
+    def test_scans_along_each_axis(self, target, axis):
+        check(lambda x: ir.scan("add", x, axis), noise(5, 9, 131), kernel="scan", target=target)
+
+
+def test_a_product_fills_patches_unless_they_overlap_much():
+    def block(dilation):
+        expand, depthwise = convolution(noise(1, 1, 32, 48)), convolution(noise(3, 3, 1, 48), dilation, groups=48)
+        return lambda x: depthwise(ir.maximum(expand(x), 0))
+
+    check(block(1), noise(1, 60, 60, 32), kernel="contract+window")
+    check(block(18), noise(1, 60, 60, 32), kernel="window")
+
+
+def test_a_product_of_unknown_depth_stays_accurate():
+    a, b = np.abs(noise(7, 500_001)), np.abs(noise(500_001, 9))
+    check(lambda a, b: a @ b, a, b, kernel="contract", dynamic=(500_001,))
