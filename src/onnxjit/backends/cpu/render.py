@@ -55,6 +55,11 @@ def cost(*accesses: Access) -> int:
     return 1 + sum(costs) // 2
 
 
+def side_by_side(access: Access) -> int:
+    """On how many vectors to work at once. A long chain, such as an activation, would wait for its own latency."""
+    return 4 if 7 <= cost(access) <= 40 else 1
+
+
 @dataclass
 class _Renderer:
     """Whatever is the same in every lane stays a single number."""

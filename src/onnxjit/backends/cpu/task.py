@@ -44,9 +44,6 @@ class Lanes:
     def index(self) -> Dim:
         return self.first if self.width == 1 else self.first + lane_symbol(self.width)
 
-    def moved(self, distance: Dim) -> Lanes:
-        return Lanes(self.first + distance, self.width, self.count)
-
 
 SINGLE = Lanes(0, 1, 1)
 
@@ -116,10 +113,19 @@ class Task(Function):
             return 0, total
         return self.let(share(total, parts, part)), self.let(share(total, parts, part + 1))
 
-    def vectors(self, extent: Dim, width: int, first: Dim = 0, end: Dim | None = None) -> Iterator[Lanes]:
+    def vectors(
+        self, extent: Dim, width: int, first: Dim = 0, end: Dim | None = None, together: int = 1
+    ) -> Iterator[Lanes]:
         """The vectors that cover an axis, or those numbered [first, end): whole ones in a loop, then the rest."""
         whole = self.let(extent // width)
-        for vector in self.loop(first, whole if end is None else self.let(dims.minimum(end, whole))):
+        stop = whole if end is None else self.let(dims.minimum(end, whole))
+        if together > 1:
+            groups = self.let(dims.maximum(stop - first, 0) // together)
+            for group in self.loop(groups):
+                for later in self.lockstep(range(together)):
+                    yield Lanes((first + group * together + later) * width, width, width)
+            first += groups * together
+        for vector in self.loop(first, stop):
             yield Lanes(vector * width, width, width)
         if extent % width != 0:
             rest = self.let(extent % width, width)

@@ -2,7 +2,7 @@
 
 from onnxjit.backends.cpu.kernels.axes import simplest
 from onnxjit.backends.cpu.kernels.transposition import copy_transposed, crosses
-from onnxjit.backends.cpu.render import cost, render
+from onnxjit.backends.cpu.render import cost, render, side_by_side
 from onnxjit.backends.cpu.task import Lanes, Task, lane_symbol
 from onnxjit.backends.cpu.values import Value
 from onnxjit.ir import Dim, Shape, dims
@@ -72,11 +72,11 @@ def loop(task: Task, kernel: Kernel) -> None:
             return
     if isinstance(vectors, int) and vectors <= SHORT_ROW:
         for row in task.span(*task.divide(dims.product(outer), cycles), outer):
-            for lanes in task.vectors(length, width):
+            for lanes in task.vectors(length, width, together=side_by_side(access)):
                 render(task, access.at(*row, lanes.index), lanes)
         return
     for row, first, end in task.runs(*task.divide(dims.product(outer) * vectors, cycles), [*outer, vectors]):
-        for lanes in task.vectors(length, width, first, end):
+        for lanes in task.vectors(length, width, first, end, side_by_side(access)):
             render(task, access.at(*row, lanes.index), lanes)
 
 

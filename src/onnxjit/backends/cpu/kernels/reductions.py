@@ -6,7 +6,7 @@ from onnxjit.backends.cpu import maths
 from onnxjit.backends.cpu.kernels.axes import Loops, interleave, simplest
 from onnxjit.backends.cpu.kernels.loops import vector_width
 from onnxjit.backends.cpu.operations import OPERATIONS
-from onnxjit.backends.cpu.render import cost, existing, render
+from onnxjit.backends.cpu.render import cost, existing, render, side_by_side
 from onnxjit.backends.cpu.task import SINGLE, Lanes, Task
 from onnxjit.backends.cpu.values import Pointer, Value
 from onnxjit.ir import Dim, DType, Shape, dims, dtypes
@@ -46,7 +46,7 @@ def fold(
         for block in task.loop(dims.ceil_div(steps, BLOCK)):
             sums = [[task.variable(identity, dtype, width) for identity in identities] for _ in range(chains)]
             for step in task.loop(block * BLOCK, task.let(dims.minimum(block * BLOCK + BLOCK, steps))):
-                for chain in range(chains):
+                for chain in task.lockstep(range(chains)):
                     add(sums[chain], terms(row, Lanes((step * chains + chain) * width, width, width)))
             for others in sums[1:]:
                 add(sums[0], [variable.value for variable in others])
@@ -140,7 +140,7 @@ class _Rows:
 
     def write(self, row: Shape, result: Callable[[Value], Value]) -> None:
         for inner in self.task.nest(self.shape[:-1]):
-            for lanes in self.task.vectors(self.shape[-1], self.width):
+            for lanes in self.task.vectors(self.shape[-1], self.width, together=side_by_side(self.output)):
                 value = result(self.place(inner, lanes).load(self.width))
                 render(self.task, self.output.at(*self.index(row, inner, lanes)), lanes, value)
 
@@ -183,14 +183,14 @@ def exponentiate(task: Task, row: Pointer, length: Dim, element: Callable[[Lanes
         (row + lanes.first).store(value := element(lanes))
         return [value]
 
-    (largest,) = fold(task, (length,), width, row.dtype, ["largest"], save, 1)
+    (largest,) = fold(task, (length,), width, row.dtype, ["largest"], save, 2)
 
     def power(_: Shape, lanes: Lanes) -> list[Value]:
         place = row + lanes.first
         place.store(value := maths.exp_of_nonpositive(place.load(width) - largest))
         return [value]
 
-    return fold(task, (length,), width, row.dtype, ["add"], power, 1)[0]
+    return fold(task, (length,), width, row.dtype, ["add"], power)[0]
 
 
 def softmax(task: Task, kernel: Kernel) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from onnxjit.backends.cpu import casts
 from onnxjit.backends.cpu.language import Function
-from onnxjit.backends.cpu.render import cost
+from onnxjit.backends.cpu.render import side_by_side
 from onnxjit.backends.cpu.targets import Target
 from onnxjit.backends.cpu.task import CACHE_LINE, Lanes, Task
 from onnxjit.backends.cpu.values import Pointer, Value
@@ -16,8 +16,6 @@ from onnxjit.ir import Dim, DType, dims
 from onnxjit.ir.dtypes import F32, I8, I16, I32, I64, U8
 from onnxjit.ir.scalar import Access
 
-IN_FLIGHT = 4  # vectors that a long epilogue works on side by side
-LONG_CHAIN = 7  # the cost from which an epilogue waits for its own latency
 SUM_BLOCK = 2048  # steps of depth that are summed before they join the total, which keeps deep products accurate
 UNROLL = 4
 PREFETCHES = 2  # in each unrolled step
@@ -36,7 +34,7 @@ def each_result(
     task: Task, results: Pointer, rows: Dim, panel: int, vectors: Sequence[Lanes], epilogue: Access
 ) -> Iterator[tuple[Dim, int, Lanes, Value]]:
     """(row, offset in the panel, lanes, value) for each vector of [rows, panel], as `epilogue` is best fed them."""
-    together = max(IN_FLIGHT // len(vectors), 1) if cost(epilogue) >= LONG_CHAIN else 1
+    together = max(side_by_side(epilogue) // len(vectors), 1)
     for step in task.loop(dims.ceil_div(rows, together)):
         for later in task.lockstep(range(together)):
             # Doing the last row again is harmless, and spares the code for a remainder.
