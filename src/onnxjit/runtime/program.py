@@ -104,8 +104,12 @@ class Program:
         inputs: list[np.ndarray],
         stop: ctypes.c_int64 | None = None,
         timings: list[dict[str, Any]] | None = None,
+        into: list[np.ndarray] | None = None,
     ) -> list[np.ndarray]:
-        """`inputs` are dense, and of the declared types and of `call`'s shapes. `timings` gets a row for each stage."""
+        """`inputs` are dense, and of the declared types and of `call`'s shapes. `timings` gets a row for each stage.
+
+        `into` holds dense arrays that match `call.outputs`. It is ignored until those are known.
+        """
         try:
             context = self._idle.pop()
         except IndexError:
@@ -113,6 +117,8 @@ class Program:
         known = call.outputs
         if known is None:
             outputs = [_NOTHING] * len(self.ranks)
+        elif into is not None:
+            outputs = into
         elif call.is_large:
             outputs = [self._empty(recycler, *form) for recycler, form in zip(context.recyclers, known, strict=True)]
         else:
