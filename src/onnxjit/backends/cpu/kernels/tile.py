@@ -19,7 +19,7 @@ from onnxjit.ir.scalar import Access
 SUM_BLOCK = 2048  # steps of depth that are summed before they join the total, which keeps deep products accurate
 UNROLL = 4
 PREFETCHES = 2  # in each unrolled step
-MAX_ROWS = 12  # each row needs an address register
+MAX_ROWS = 8  # each row needs an address register
 BUSY = 8  # independent sums that keep two multiply-add units of latency 4 busy
 
 
