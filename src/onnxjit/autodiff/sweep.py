@@ -1,0 +1,112 @@
+"""The reverse sweep."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from onnxjit import ir
+from onnxjit.autodiff.rules import RULES, or_zeros
+from onnxjit.errors import InvalidArgument, Unsupported
+from onnxjit.ir import Tensor, dtypes
+from onnxjit.ir.graph import ancestors, current_trace
+
+_STEPS = ("floor", "ceil", "round")
+
+
+def variable(x: Tensor) -> Tensor:
+    """`x` as a tensor of its own, which is neither folded nor shared with other uses of `x`. The passes drop it."""
+    return Tensor("bitcast", (x,), x.shape, x.dtype, {}, x.origin)
+
+
+def no_gradient(node: Tensor, reason: str) -> Unsupported:
+    return Unsupported(f"{node.origin or node.primitive} has no gradient: {reason}")
+
+
+def _is_control(node: Tensor) -> bool:
+    return "graphs" in node.attrs
+
+
+def _carries_gradient(node: Tensor) -> bool:
+    return dtypes.is_float(node.dtype) or _is_control(node)
+
+
+def _nodes_between(sources: Sequence[Tensor], outputs: Sequence[Tensor]) -> list[Tensor]:
+    """What `outputs` need, less what is too old to depend on `sources`."""
+    oldest = min((x.serial for x in sources), default=0)
+    return ancestors(outputs, lambda node: node.inputs if node.serial > oldest else ())
+
+
+def _varying(nodes: Sequence[Tensor], sources: Sequence[Tensor]) -> tuple[set[Tensor], dict[Tensor, Tensor]]:
+    """The floats that vary with `sources`, and the integers that stand for such floats, each with its conversion."""
+    floats, integers = set(sources), dict[Tensor, Tensor]()
+    for node in nodes:
+        operands = node.inputs[: {"gather": 1, "scatter": 2}.get(node.primitive)]  # the others are positions
+        conversion = next((integers[x] for x in operands if x in integers), None)
+        is_cast = node.primitive in ("cast", "bitcast")
+        if _carries_gradient(node):
+            if not floats.isdisjoint(operands) or (is_cast and conversion is not None):
+                floats.add(node)
+        elif dtypes.is_integer(node.dtype):
+            if conversion is not None or (is_cast and operands[0] in floats):
+                integers[node] = node if conversion is None else conversion
+    return floats, integers
+
+
+def pull_back(
+    outputs: Sequence[Tensor], cotangents: Sequence[Tensor | None], wrt: Sequence[Tensor]
+) -> list[Tensor | None]:
+    """`vjp` for rules to call: types are widened, and None is zero."""
+    seeds = [(y, dy) for y, dy in zip(outputs, cotangents, strict=True) if dy is not None]
+    nodes = _nodes_between(wrt, [y for y, _ in seeds])
+    varying, integers = _varying(nodes, wrt)
+    totals: dict[Tensor, Any] = {}  # a branch or a loop has a dict, by the index of each result
+
+    def add(x: Tensor, dx: Tensor) -> None:
+        totals[x] = totals[x] + dx if x in totals else dx
+
+    for y, dy in seeds:
+        add(y, dy)
+    for node in reversed(nodes):
+        if node not in totals or node not in varying:
+            continue
+        if node.primitive in ("cast", "bitcast") and node.inputs[0] in integers:
+            raise no_gradient(integers[node.inputs[0]], "it turns floats into integers")
+        wanted = [position for position, x in enumerate(node.inputs) if x in varying]
+        if not wanted or node.primitive in _STEPS:
+            continue
+        if node.primitive == "result":
+            totals.setdefault(node.inputs[0], {})[node.attrs["index"]] = totals[node]
+            continue
+        if node.primitive not in RULES:
+            raise no_gradient(node, f"there is no rule for the primitive {node.primitive!r}")
+        with current_trace().at(node.origin):
+            for position, dx in zip(wanted, RULES[node.primitive](node, totals[node], wanted), strict=True):
+                if dx is not None:
+                    add(node.inputs[position], ir.conform(dx, node.inputs[position].shape, "a gradient"))
+    return [totals.get(x) for x in wrt]
+
+
+def _refuse_if_cut_off(x: Tensor, outputs: Sequence[Tensor]) -> None:
+    """No gradient has reached `x`, which is an error unless the outputs do not depend on it at all."""
+    smooth = {x}
+    for node in _nodes_between([x], outputs):
+        if not smooth.isdisjoint(node.inputs):
+            if not _carries_gradient(node) or node.primitive in _STEPS:
+                raise no_gradient(node, f"it changes in steps, and {x.origin or x!r} matters in no other way")
+            smooth.add(node)
+
+
+def vjp(outputs: Sequence[Tensor], cotangents: Sequence[Tensor], wrt: Sequence[Tensor]) -> list[Tensor]:
+    """The gradient of sum(outputs * cotangents) for each of `wrt`, in its shape and type, in the current trace."""
+    for x in wrt:
+        if not dtypes.is_float(x.dtype):
+            raise InvalidArgument(f"only floats have gradients, but {x.origin or 'an argument'!r} is {x.dtype.name}")
+    seeds = []
+    for y, dy in zip(outputs, cotangents, strict=True):
+        if not dtypes.is_float(y.dtype):
+            raise no_gradient(y, f"its output is {y.dtype.name}")
+        seeds.append(ir.cast(ir.conform(dy, y.shape, "an output's gradient"), dtypes.widened(y.dtype)))
+    found = pull_back(outputs, seeds, wrt)
+    for x, dx in zip(wrt, found, strict=True):
+        if dx is None:
+            _refuse_if_cut_off(x, outputs)
+    return [ir.store_as(dx, x.dtype) for dx, x in zip(or_zeros(found, wrt), wrt, strict=True)]
