@@ -1,25 +1,29 @@
 """From a model file to a program: the front end, the passes and a back end. Only a cache miss imports this."""
 
+import functools
 import os
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 
-from onnxjit import ir
+from onnxjit import autodiff, ir
 from onnxjit.backends.cpu.compile import compile_plan
 from onnxjit.backends.cpu.select import Selector
 from onnxjit.backends.cpu.targets import Target
 from onnxjit.errors import InvalidArgument
-from onnxjit.frontend import reader, tensors
+from onnxjit.frontend import reader, structure, tensors
 from onnxjit.frontend.translate import Translator
+from onnxjit.ir.graph import current_trace
 from onnxjit.ir.plan import Plan
 from onnxjit.ir.values import NeedsFeed
 from onnxjit.passes.pipeline import make_plan
 from onnxjit.runtime.artifact import Artifact
 from onnxjit.runtime.variant import Variant
+
+Outputs = Callable[[dict[str, ir.Tensor]], list[ir.Tensor]]  # traces what a program computes from its inputs
 
 
 def load(data: bytes, initializers: Mapping[str, np.ndarray]) -> onnx.ModelProto:
@@ -49,7 +53,18 @@ def header(model: onnx.ModelProto, folder: Path | None, files_in_memory: Contain
     denotations = {
         value.name: [dim.denotation for dim in value.type.tensor_type.shape.dim] for value in model.graph.input
     }
-    return Artifact({"signature": {**reader.signature(model), "denotations": denotations}, "external": [*external]})
+    signature = {**reader.signature(model), "denotations": denotations, "weights": _float_weights(model)}
+    return Artifact({"signature": signature, "external": [*external]})
+
+
+def _float_weights(model: onnx.ModelProto) -> list[dict[str, Any]]:
+    """The initializers that can have gradients, declared as inputs are."""
+    declared = []
+    for name, weight in structure.weights_of(model.graph).items():
+        dtype = tensors.DTYPES.get((weight if isinstance(weight, onnx.TensorProto) else weight.values).data_type)
+        if isinstance(name, str) and dtype is not None and ir.dtypes.is_float(dtype):
+            declared.append({"name": name, "dtype": dtype.name, "sizes": list(weight.dims)})
+    return declared
 
 
 class Compiler:
@@ -73,37 +88,62 @@ class Compiler:
             weights.unlink(missing_ok=True)  # onnx would append to it
         onnx.save(self.model, path, "protobuf", save_as_external_data=bool(external), location=weights.name)
 
+    def weights(self, names: Sequence[str]) -> dict[str, np.ndarray]:
+        """The stored values of these initializers."""
+        store, stored = tensors.Store(self.folder), structure.weights_of(self.model.graph)
+        return {name: np.array(store.array(stored[name]), order="C") for name in names}
+
+    def _outputs(self, variant: Variant, inputs: dict[str, ir.Tensor]) -> list[ir.Tensor]:
+        if variant.gradients is None:
+            return self.translator.outputs(inputs)
+        seeded, wrt = variant.gradients
+        cotangents = [inputs.pop(name) for name, _, _ in variant.inputs[-len(seeded) :]]
+        inputs |= {name: autodiff.variable(inputs[name]) for name in wrt}
+        outputs = dict(zip((y.name for y in self.model.graph.output), self.translator.outputs(inputs), strict=True))
+        for number, name in enumerate(seeded):
+            with current_trace().at(f"the output {name!r}"):
+                cotangents[number] = ir.conform(cotangents[number], outputs[name].shape, f"the gradient of {name!r}")
+        return autodiff.vjp([outputs[name] for name in seeded], cotangents, [inputs[name] for name in wrt])
+
     def trace(self, variant: Variant) -> ir.Graph:
-        named: dict[str, ir.Symbol] = {}
-        hints: dict[ir.Symbol, int] = {}
-        inputs = {}
-        for name, dtype, sizes in variant.inputs:
-            shape: list[ir.Dim] = []
-            for axis, size in enumerate(sizes):
-                if isinstance(size, int):
-                    shape.append(size)
-                    continue
-                symbol = ir.Symbol(size or f"{name}[{axis}]", 0, ir.dims.MAX_EXTENT)
-                shape.append(symbol := named.setdefault(size, symbol) if size and variant.optimistic else symbol)
-                if variant.shapes is not None:
-                    hints.setdefault(symbol, dict(variant.shapes)[name][axis])
-            inputs[name] = ir.placeholder(name, shape, np.dtype(dtype))
-        with ir.Trace(variant.optimistic, hints=None if variant.shapes is None else hints) as trace:
-            outputs = self.translator.outputs({**inputs, **_pinned(variant, inputs)})
-        return trace.graph(list(inputs.values()), outputs)
+        return trace(variant, functools.partial(self._outputs, variant))
 
     def plan(self, variant: Variant, target: Target) -> Plan:
         return make_plan(self.trace(variant), Selector(target, variant.exact))
 
     def program(self, variant: Variant, target: Target) -> Artifact:
-        """The program, or a description that says what it "needs" from a feed before it can be made."""
-        try:
-            graph = self.trace(variant)
-            inferred = _describe_outputs(graph, variant)
-            artifact = compile_plan(make_plan(graph, Selector(target, variant.exact)), target)
-        except NeedsFeed as needs:
-            return Artifact({"needs": sorted(needs.names)})
-        return artifact._replace(description={**artifact.description, "inferred": inferred})
+        return program(variant, target, functools.partial(self._outputs, variant))
+
+
+def trace(variant: Variant, function: Outputs) -> ir.Graph:
+    named: dict[str, ir.Symbol] = {}
+    hints: dict[ir.Symbol, int] = {}
+    inputs = {}
+    for name, dtype, sizes in variant.inputs:
+        shape: list[ir.Dim] = []
+        for axis, size in enumerate(sizes):
+            if isinstance(size, int):
+                shape.append(size)
+                continue
+            symbol = ir.Symbol(size or f"{name}[{axis}]", 0, ir.dims.MAX_EXTENT)
+            shape.append(symbol := named.setdefault(size, symbol) if size and variant.optimistic else symbol)
+            if variant.shapes is not None:
+                hints.setdefault(symbol, dict(variant.shapes)[name][axis])
+        inputs[name] = ir.placeholder(name, shape, np.dtype(dtype))
+    with ir.Trace(variant.optimistic, hints=None if variant.shapes is None else hints) as traced:
+        outputs = function({**inputs, **_pinned(variant, inputs)})
+    return traced.graph(list(inputs.values()), outputs)
+
+
+def program(variant: Variant, target: Target, function: Outputs) -> Artifact:
+    """The program, or a description that says what it "needs" from a feed before it can be made."""
+    try:
+        graph = trace(variant, function)
+        inferred = _describe_outputs(graph, variant)
+        artifact = compile_plan(make_plan(graph, Selector(target, variant.exact)), target)
+    except NeedsFeed as needs:
+        return Artifact({"needs": sorted(needs.names)})
+    return artifact._replace(description={**artifact.description, "inferred": inferred})
 
 
 def _describe_outputs(graph: ir.Graph, variant: Variant) -> list[dict[str, Any]]:

@@ -1,25 +1,26 @@
 """A model's programs: finding or compiling the one that a feed needs, and running it."""
 
+import abc
 import contextlib
 import ctypes
 import functools
 import os
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from onnxjit.api import environment, feeds, signature
+from onnxjit.api import custom, environment, feeds, signature
 from onnxjit.api.source import Source
 from onnxjit.backends.cpu import targets
 from onnxjit.errors import Fail, Unsupported
 from onnxjit.runtime import abi, cache, linker, threads
 from onnxjit.runtime.artifact import Artifact
 from onnxjit.runtime.program import Call, Program, WrongVariant
-from onnxjit.runtime.variant import Sizes, Variant
+from onnxjit.runtime.variant import Gradients, Sizes, Variant
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -59,20 +60,71 @@ class Settings(NamedTuple):
     sizes_by_denotation: Mapping[str, int]
 
 
-class Engine:
-    def __init__(self, source: Source, settings: Settings) -> None:
-        self.source, self.settings = source, settings
+class Programs(abc.ABC):
+    """The variants of one computation."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
         self.threads = min(max(settings.threads, 0) or threads.available(), abi.MAX_THREADS)
         self.target = targets.chosen()
-        self._parsed: ModelProto | None = None  # passed from the header to the first program
         self._programs: dict[Variant, Program | list[str]] = {}  # or the inputs whose values it waits for
         self._calls: dict[tuple[Any, ...], Call] = {}
+
+    @abc.abstractmethod
+    def _artifact(self, variant: Variant) -> Artifact:
+        """The variant's program, from a cache or from the compiler."""
+
+    def _candidates(self, plain: Variant, feed: Mapping[str, np.ndarray]) -> Iterator[tuple[Variant, Program]]:
+        """Programs that may suit the feed: those in hand, then new ones, the last of which assumes nothing."""
+        shapes = tuple((name, array.shape) for name, array in feed.items())
+        tried = set()
+        for variant, program in sorted(self._programs.copy().items(), key=lambda item: not item[0].optimistic):
+            if isinstance(program, Program) and (variant.inputs, variant.gradients) == (plain.inputs, plain.gradients):
+                pinned = dict(variant.shapes or ())
+                if all(feed[n].shape == pinned[n] and feed[n].tobytes().hex() == data for n, data in variant.values):
+                    tried.add(variant)
+                    yield variant, program
+        for optimistic in (True, False):
+            variant = plain._replace(optimistic=optimistic)
+            while isinstance(found := self._program(variant), list):
+                values = (*variant.values, *((name, _pinned_value(name, feed[name])) for name in found))
+                variant = variant._replace(shapes=shapes, values=values)
+            if variant not in tried:
+                yield variant, found
+
+    def _load(self, variant: Variant) -> Program | list[str]:
+        artifact = self._artifact(variant)
+        if "needs" in artifact.description:
+            return artifact.description["needs"]
+        settings = self.settings
+        return Program(artifact, _support(), len(variant.inputs), self.threads, settings.flush_denormals, settings.seed)
+
+    def _program(self, variant: Variant) -> Program | list[str]:
+        if (found := self._programs.get(variant)) is not None:
+            return found
         with _lock:
-            header = cache.fetch(["header", source.model_key], self._header).description
+            if variant not in self._programs:
+                found = self._load(variant)
+                if len(self._programs) >= MAX_VARIANTS:
+                    del self._programs[next(iter(self._programs))]
+                    self._calls.clear()
+                self._programs[variant] = found
+            return self._programs[variant]
+
+
+class Engine(Programs):
+    def __init__(self, source: Source, settings: Settings) -> None:
+        super().__init__(settings)
+        self.source = source
+        self._parsed: ModelProto | None = None  # passed from the header to the first program
+        with _lock:
+            header = custom.fetch(source, ["header", source.model_key], self._header).description
         source.open_external(header["external"])
         self.signature: dict[str, Any] = header["signature"]
         signature.fix_sizes(self.signature, settings.sizes_by_name, settings.sizes_by_denotation)
-        self._required, self._optional = self.signature["inputs"], self.signature["overridable"]
+        self._required, self.optional = self.signature["inputs"], self.signature["overridable"]
+        feedable = (*self._required, *self.optional, *self.signature["weights"])
+        self._positions = {name: position for position, name in enumerate(dict.fromkeys(d["name"] for d in feedable))}
         self._names = [declared["name"] for declared in self._required]
         if all(declared["sizes"] is not None for declared in self._required):
             program = self._program(self._variant(dict.fromkeys(self._names, 0)))
@@ -81,7 +133,12 @@ class Engine:
         self._parsed = None  # it holds a copy of the weights
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Engine, (self.source, self.settings)
+        return Engine, (self.source, self.settings), {"optional": self.optional}
+
+    def allow_feeding(self, weights: Iterable[feeds.Declaration]) -> None:
+        with _lock:
+            allowed = {d["name"]: d for d in (*weights, *self.optional)}
+            self.optional = [allowed[name] for name in self._positions if name in allowed]
 
     def run(self, feed: Any, stop: ctypes.c_int64 | None = None, timings: Timings | None = None) -> list[np.ndarray]:
         """All the model's outputs."""
@@ -95,14 +152,37 @@ class Engine:
                 return call.program.run(call, arrays, stop, timings)
             except WrongVariant:
                 pass
-        return self._run_unfamiliar(feeds.checked(feed, self._required, self._optional), stop, timings)
+        return self.run_with_extras(feed, (), None, stop, timings)
+
+    def run_with_extras(
+        self,
+        feed: Any,
+        seeds: Sequence[feeds.Declaration],
+        gradients: Gradients | None,
+        stop: ctypes.c_int64 | None = None,
+        timings: Timings | None = None,
+    ) -> list[np.ndarray]:
+        """`run` for a feed that may hold initializers and, for `gradients`, the further inputs in `seeds`."""
+        try:
+            names = sorted(feed, key=lambda name: self._positions.get(name, len(self._positions)))
+            arrays = [feed[name] for name in names]
+            call = self._calls[(gradients, *names, *_forms(arrays))]
+        except (KeyError, AttributeError, TypeError, IndexError, ValueError):
+            pass
+        else:
+            with contextlib.suppress(WrongVariant):
+                return call.program.run(call, arrays, stop, timings)
+        feed = feeds.checked(feed, self._required, [*self.optional, *seeds])
+        plain = self._variant({name: array.ndim for name, array in feed.items()}, seeds)._replace(gradients=gradients)
+        return self._run_unfamiliar(plain, feed, stop, timings)
 
     def _run_unfamiliar(
-        self, feed: dict[str, np.ndarray], stop: ctypes.c_int64 | None, timings: Timings | None
+        self, plain: Variant, feed: dict[str, np.ndarray], stop: ctypes.c_int64 | None, timings: Timings | None
     ) -> list[np.ndarray]:
         arrays = list(feed.values())
-        key = (len(feed), *[(array.shape, array.strides, array.dtype) for array in arrays])
-        for variant, program in self._candidates(feed):
+        kind = (len(feed),) if len(feed) == len(self._names) else (plain.gradients, *feed)
+        key = (*kind, *_forms(arrays))
+        for variant, program in self._candidates(plain, feed):
             call = self._calls.get(key)
             if call is None or call.program is not program:
                 call = Call(program, [array.shape for array in arrays])
@@ -110,38 +190,19 @@ class Engine:
                 outputs = program.run(call, arrays, stop, timings)
             except WrongVariant:
                 continue
-            if not variant.values and len(feed) == len(self._names):
+            if not variant.values:
                 if len(self._calls) >= MAX_CALLS:
                     self._calls.clear()
                 self._calls[key] = call
             return outputs
         raise Fail("no variant of the model accepts this feed")
 
-    def _variant(self, ranks: Mapping[str, int]) -> Variant:
+    def _variant(self, ranks: Mapping[str, int], seeds: Sequence[feeds.Declaration] = ()) -> Variant:
         def sizes(declared: feeds.Declaration) -> Sizes:
             return (None,) * ranks[declared["name"]] if declared["sizes"] is None else tuple(declared["sizes"])
 
-        given = (d for d in (*self._required, *self._optional) if d["name"] in ranks)
+        given = (d for d in (*self._required, *self.optional, *seeds) if d["name"] in ranks)
         return Variant(tuple((d["name"], d["dtype"], sizes(d)) for d in given), self.settings.exact)
-
-    def _candidates(self, feed: Mapping[str, np.ndarray]) -> Iterator[tuple[Variant, Program]]:
-        """Programs that may suit the feed: those in hand, then new ones, the last of which assumes nothing."""
-        plain = self._variant({name: array.ndim for name, array in feed.items()})
-        shapes = tuple((name, array.shape) for name, array in feed.items())
-        tried = set()
-        for variant, program in sorted(self._programs.copy().items(), key=lambda item: not item[0].optimistic):
-            if isinstance(program, Program) and variant.inputs == plain.inputs:
-                pinned = dict(variant.shapes or ())
-                if all(feed[n].shape == pinned[n] and feed[n].tobytes().hex() == data for n, data in variant.values):
-                    tried.add(variant)
-                    yield variant, program
-        for optimistic in (True, False):
-            variant = plain._replace(optimistic=optimistic)
-            while isinstance(found := self._program(variant), list):
-                values = (*variant.values, *((name, _pinned_value(name, feed[name])) for name in found))
-                variant = variant._replace(shapes=shapes, values=values)
-            if variant not in tried:
-                yield variant, found
 
     def _header(self) -> Artifact:
         from onnxjit import compiler
@@ -156,6 +217,11 @@ class Engine:
         model, self._parsed = self._parsed or compiler.load(self.source.model.read(), self.source.initializers), None
         with self.source.external_on_disk() as (folder, renamed):
             yield compiler.Compiler(model, folder, renamed)
+
+    def weights(self, names: Sequence[str]) -> dict[str, np.ndarray]:
+        """The values that the model stores for these initializers."""
+        with _lock, self._compiler() as compiler:
+            return compiler.weights(names)
 
     def save(self, path: str) -> None:
         with _lock, self._compiler() as compiler:
@@ -173,24 +239,12 @@ class Engine:
             environment.log(self.settings.log_threshold, environment.INFO, text)
         return artifact
 
-    def _load(self, variant: Variant) -> Program | list[str]:
-        artifact = cache.fetch([self.source.key(), self.target.name, variant], lambda: self._compile(variant))
-        if "needs" in artifact.description:
-            return artifact.description["needs"]
-        settings = self.settings
-        return Program(artifact, _support(), len(variant.inputs), self.threads, settings.flush_denormals, settings.seed)
+    def _artifact(self, variant: Variant) -> Artifact:
+        return custom.fetch(self.source, [self.source.key(), self.target.name, variant], lambda: self._compile(variant))
 
-    def _program(self, variant: Variant) -> Program | list[str]:
-        if (found := self._programs.get(variant)) is not None:
-            return found
-        with _lock:
-            if variant not in self._programs:
-                found = self._load(variant)
-                if len(self._programs) >= MAX_VARIANTS:
-                    del self._programs[next(iter(self._programs))]
-                    self._calls.clear()
-                self._programs[variant] = found
-            return self._programs[variant]
+
+def _forms(arrays: Sequence[np.ndarray]) -> list[tuple[Any, ...]]:
+    return [(array.shape, array.strides, array.dtype) for array in arrays]
 
 
 def _pinned_value(name: str, array: np.ndarray) -> str:

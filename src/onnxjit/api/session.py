@@ -10,6 +10,7 @@ import numpy as np
 from onnxjit.api import environment, feeds
 from onnxjit.api.binding import IOBinding
 from onnxjit.api.engine import Engine, Settings
+from onnxjit.api.model_gradients import ModelGradients
 from onnxjit.api.options import GraphOptimizationLevel, RunOptions, SessionOptions
 from onnxjit.api.profile import Profile
 from onnxjit.api.providers import ProviderOptions, Providers, choose
@@ -72,6 +73,7 @@ class InferenceSession:
         # Libraries built on onnxruntime read this attribute.
         self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
         self._output_numbers = {d["name"]: number for number, d in enumerate(self._engine.signature["outputs"])}
+        self._gradients = ModelGradients(self._engine)
         if options.optimized_model_filepath:
             self._engine.save(options.optimized_model_filepath)
         if self._profile:
@@ -89,6 +91,19 @@ class InferenceSession:
         return outputs if numbers is None else [outputs[number] for number in numbers]
 
     _run = run  # the other ways to run do not pass through a subclass's `run`
+
+    def vjp(
+        self, input_feed: Mapping[str, Any], output_gradients: Mapping[str, Any], wrt: Sequence[str] | None = None
+    ) -> dict[str, np.ndarray]:
+        """The gradients of the inputs and initializers in `wrt`, from those of some outputs.
+
+        `wrt` defaults to the float inputs. From now on, feeds may give the initializers in it new values.
+        """
+        return self._gradients.vjp(input_feed, output_gradients, wrt)
+
+    def get_weights(self, names: Sequence[str] | None = None) -> dict[str, np.ndarray]:
+        """Copies of the named float initializers, or of all. From now on, feeds may give them new values."""
+        return self._gradients.weights(names)
 
     def _numbers(self, output_names: Sequence[str]) -> list[int]:
         if isinstance(output_names, str):
@@ -123,7 +138,7 @@ class InferenceSession:
         """Run on another thread, which then calls `callback(outputs, user_data, error message or "")`."""
         from onnxjit.api import background
 
-        feeds.check_names(input_feed, self._engine.signature["inputs"], self._engine.signature["overridable"])
+        feeds.check_names(input_feed, self._engine.signature["inputs"], self._engine.optional)
         names, feed = output_names and output_names[:], dict(input_feed)
         background.submit(lambda: self._run(names, feed, run_options), callback, user_data)
 

@@ -45,9 +45,8 @@ def _varying(nodes: Sequence[Tensor], sources: Sequence[Tensor]) -> tuple[set[Te
         if _carries_gradient(node):
             if not floats.isdisjoint(operands) or (is_cast and conversion is not None):
                 floats.add(node)
-        elif dtypes.is_integer(node.dtype):
-            if conversion is not None or (is_cast and operands[0] in floats):
-                integers[node] = node if conversion is None else conversion
+        elif dtypes.is_integer(node.dtype) and (conversion is not None or (is_cast and operands[0] in floats)):
+            integers[node] = node if conversion is None else conversion
     return floats, integers
 
 

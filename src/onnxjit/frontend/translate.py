@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,9 +15,10 @@ from onnxjit.errors import InvalidGraph, Unsupported
 from onnxjit.frontend import operators, schemas, structure, tensors
 from onnxjit.frontend.structure import Attribute, Body, Function, Node
 from onnxjit.ir import Tensor
-from onnxjit.ir.graph import current_trace
+from onnxjit.ir.graph import ancestors, current_trace
 
 Values = Sequence[Tensor | None]  # None is an optional input or output that is left out
+_GRADIENT = ("ai.onnx.preview.training", "Gradient", "")
 
 
 @dataclass(eq=False)
@@ -29,6 +31,7 @@ class Scope:
     outer: Scope | None = None
     arguments: Arguments = field(default_factory=dict)  # of the enclosing function, for attributes that refer to them
     place: str = ""  # which of the model's functions this is in
+    nodes: Sequence[Node] = ()
     standing_for: str = ""  # in a schema's body, the model's node: users never saw the nodes inside
 
 
@@ -76,6 +79,7 @@ class Translator:
         return self.graph(self._body, Scope(self._operators.opsets, dict(inputs), self._body.weights))
 
     def graph(self, body: Body, scope: Scope) -> list[Tensor]:
+        scope.nodes = body.nodes
         for node in body.nodes:
             self._node(node, scope)
         outputs = []
@@ -120,6 +124,8 @@ class Translator:
             attributes = {name: self._value(*arguments[name]) for name in accepted}
             if parameters.counts_outputs:
                 attributes["output_count"] = len(node.outputs)
+            if node.key == _GRADIENT:
+                attributes["graph"] = functools.partial(self._again, node, scope)
             results = served.native(*inputs, *[None] * (parameters.least - len(inputs)), **attributes)
             return [results] if isinstance(results, Tensor) else results
         if served.local:
@@ -135,6 +141,7 @@ class Translator:
         body = function.body
         scope.values = dict.fromkeys(body.inputs) | dict(zip(body.inputs, inputs, strict=False))
         scope.arguments = {**{name: (default, scope) for name, default in function.defaults.items()}, **arguments}
+        scope.nodes = body.nodes
         for inner in body.nodes:
             self._node(inner, scope)
         # A schema's body computes only the outputs that the node asks for.
@@ -142,6 +149,23 @@ class Translator:
             self._lookup(name, scope) if wanted else None
             for name, wanted in zip(body.outputs, node.outputs, strict=False)
         ]
+
+    def _again(self, asking: Node, scope: Scope, given: Mapping[str, Tensor], name: str) -> Tensor:
+        """The tensor `name`, traced anew with other values for some of the tensors before it."""
+        producers = {out: node for node in scope.nodes for out in node.outputs if out and out not in given}
+        roots = [producers[name]] if name in producers else []
+        needed = ancestors(roots, lambda node: [producers[read] for read in node.reads if read in producers])
+        if asking in needed:
+            raise schemas.InvalidNode(f"{name!r} depends on this node's own outputs")
+        # Without `asking`, nodes that ask for each other's results cannot do so without end.
+        others = [node for node in scope.nodes if node is not asking]
+        inner = replace(scope, values=dict(given), weights={}, outer=scope, nodes=others)
+        for node in needed:
+            self._node(node, inner)
+            inner.values.update(given)
+        if (value := self._lookup(name, inner)) is None:
+            raise InvalidGraph(f"{name!r} is an optional input that was left out")
+        return value
 
     def _value(self, attribute: Attribute, scope: Scope) -> Any:
         if attribute.body:
