@@ -154,7 +154,8 @@ def _softmax(_: Tensor, x: np.ndarray) -> np.ndarray:
 @meaning("attention")
 def _attention(node: Tensor, q: np.ndarray, k: np.ndarray, v: np.ndarray, *extras: np.ndarray) -> np.ndarray:
     (scores,) = map_cell(node.attrs["score"], [q @ k, *extras])
-    return _softmax(node, scores) @ v
+    weights = _softmax(node, scores)
+    return (np.nan_to_num(weights) if node.attrs["zeroes_nan"] else weights) @ v
 
 
 @meaning("recurrent")

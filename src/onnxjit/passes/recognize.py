@@ -61,14 +61,25 @@ def normalizations(graph: Graph) -> Graph:
     return rewrite(graph, _normalization)
 
 
+def _without_zeroing(x: Tensor) -> tuple[Tensor, list[Tensor]]:
+    """If `x` is where(isnan(p), 0, p), as PyTorch guards fully masked rows: p, and the nodes of the guard."""
+    if x.primitive == "select" and x.inputs[0].primitive == "not" and ir.uniform(x.inputs[1]) == 0:
+        is_nan, _, p = x.inputs
+        if is_nan.inputs[0].primitive == "eq" and is_nan.inputs[0].inputs == (p, p):
+            return p, [is_nan.inputs[0], is_nan, x]
+    return x, []
+
+
 def attention(graph: Graph) -> Graph:
     """softmax(f(q @ k, ...)) @ v for any elementwise f, where nothing else needs the scores."""
     users, new = graph.users(), dict[Tensor, Tensor]()
 
     def rule(node: Tensor, operands: list[Tensor]) -> Tensor | None:
         new.update(zip(node.inputs, operands, strict=True))
-        weights = node.inputs[0]
-        if node.primitive != "matmul" or weights.primitive != "softmax" or users[weights] != [node]:
+        weights, steps = _without_zeroing(node.inputs[0])
+        if node.primitive != "matmul" or weights.primitive != "softmax":
+            return None
+        if any(not set(users[x]) <= {*steps, node} for x in (weights, *steps)) or node.inputs[1] in steps:
             return None
         reached = ancestors(weights.inputs, lambda x: x.inputs if x.primitive in primitives.ELEMENTWISE else ())
         product = next((x for x in reached if x.primitive == "matmul" and x.dtype == node.dtype), None)
@@ -89,6 +100,13 @@ def attention(graph: Graph) -> Graph:
         cell = anchors.cell(score, [x.dtype for x in (product, *extras)])
         q, k, v = new[product.inputs[0]], new[product.inputs[1]], operands[1]
         k, v = (ir.broadcast_to(x, (*q.shape[:-2], *x.shape[-2:])) for x in (k, v))
-        return make("attention", [q, k, v, *(new[x] for x in extras)], node.shape, node.dtype, score=cell)
+        return make(
+            "attention",
+            [q, k, v, *(new[x] for x in extras)],
+            node.shape,
+            node.dtype,
+            score=cell,
+            zeroes_nan=bool(steps),
+        )
 
     return rewrite(graph, rule)

@@ -20,6 +20,7 @@ def attention(task: Task, kernel: Kernel) -> None:
     (q, k, v, *extras), output = kernel.operands, kernel.output
     *heads, queries, depth = q.shape
     (keys, features), dtype = v.shape[-2:], q.dtype
+    zeroes_nan = kernel.attrs["zeroes_nan"]
     scoring, mixing = Tiling.best(task.target, dtype, keys), Tiling.best(task.target, dtype, features)
     band = BAND * max(scoring.rows, mixing.rows)
     left = Left(task, Access((*q.axes[:-1], *index_symbols([1]), q.axes[-1]), q.value), len(heads), 1)
@@ -59,6 +60,6 @@ def attention(task: Task, kernel: Kernel) -> None:
                     for row, _, lanes, product in mixing.products(
                         task, rows, weights, values_at(panel), vectors, output
                     ):
-                        render(
-                            task, output.at(*head, start + top + row, lanes.index), lanes, product * scales[top + row]
-                        )
+                        scale = scales[top + row]
+                        value = scale.equals(scale).select(product * scale, 0) if zeroes_nan else product * scale
+                        render(task, output.at(*head, start + top + row, lanes.index), lanes, value)
