@@ -1,7 +1,12 @@
 """An ONNX inference engine that compiles models to fused native code, with onnxruntime's interface."""
 
+import importlib
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
 from onnxjit import capi
 from onnxjit.api.binding import IOBinding
+from onnxjit.api.custom import custom_op
 from onnxjit.api.environment import (
     disable_telemetry_events,
     enable_telemetry_events,
@@ -19,4 +24,26 @@ from onnxjit.api.providers import get_all_providers, get_available_providers, ge
 from onnxjit.api.session import InferenceSession, ModelMetadata, NodeArg
 from onnxjit.api.values import OrtValue
 
+if TYPE_CHECKING:
+    from onnxjit import ops
+    from onnxjit.api.grad import grad, value_and_grad, vjp
+    from onnxjit.api.jit import jit
+    from onnxjit.api.traced import Traced
+
 __version__ = "0.1.0"
+
+# These need the compiler, which a warm start never imports.
+_LAZY = {"jit": "jit", "grad": "grad", "value_and_grad": "grad", "vjp": "grad", "Traced": "traced"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "ops":
+        return importlib.import_module("onnxjit.ops")
+    if name not in _LAZY:
+        raise AttributeError(f"module 'onnxjit' has no attribute {name!r}")
+    return globals().setdefault(name, getattr(importlib.import_module(f"onnxjit.api.{_LAZY[name]}"), name))
+
+
+def _operators() -> Mapping[str, Callable[[], Callable[..., Any]]]:
+    """What makes each function of `onnxjit.ops`. That package lies below the compiler, so it asks here."""
+    return importlib.import_module("onnxjit.api.calls").makers()

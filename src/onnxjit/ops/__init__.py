@@ -1,5 +1,13 @@
-"""The ONNX operators: one function each, over the primitives in `onnxjit.ir`."""
+"""The ONNX operators in snake case: inputs by position, attributes by keyword.
 
+Each is defined once, in a module of this package, over the primitives in `onnxjit.ir`. The functions of the
+package itself run those definitions on arrays, or trace them inside `jit`. `__init__.pyi` lists them.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import onnxjit
 from onnxjit.ops import (
     activations,
     arithmetic,
@@ -8,6 +16,7 @@ from onnxjit.ops import (
     control,
     convolution,
     einsum,
+    gradients,
     indexing,
     linear,
     logic,
@@ -28,3 +37,17 @@ from onnxjit.ops import (
     signal,
     sources,
 )
+
+del attention, einsum, resize  # here these names are the operators
+
+
+def __getattr__(name: str) -> Callable[..., Any] | list[str]:
+    if name == "__all__":
+        return sorted(onnxjit._operators())
+    if name.startswith("_") or name not in onnxjit._operators():
+        raise AttributeError(f"onnxjit.ops has no operator {name!r}")
+    return globals().setdefault(name, onnxjit._operators()[name]())
+
+
+def __dir__() -> list[str]:
+    return sorted(onnxjit._operators())
