@@ -33,7 +33,7 @@ def main():
     model.graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in stored.items())
     session = onnxjit.InferenceSession(model.SerializeToString())
 
-    tuned = {name: stored[name].copy() for name in ("weight", "bias")}
+    tuned = session.get_weights(["weight", "bias"])
     loss_and_slope = onnxjit.value_and_grad(ops.softmax_cross_entropy_loss)
     losses = []
     for step in range(101):

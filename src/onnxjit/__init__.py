@@ -1,10 +1,9 @@
 """An ONNX inference engine that compiles models to fused native code, with onnxruntime's interface."""
 
 import importlib
-from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from onnxjit import capi
+from onnxjit import capi, hooks
 from onnxjit.api.binding import IOBinding
 from onnxjit.api.custom import custom_op
 from onnxjit.api.environment import (
@@ -44,6 +43,4 @@ def __getattr__(name: str) -> Any:
     return globals().setdefault(name, getattr(importlib.import_module(f"onnxjit.api.{_LAZY[name]}"), name))
 
 
-def _operators() -> Mapping[str, Callable[[], Callable[..., Any]]]:
-    """What makes each function of `onnxjit.ops`. That package lies below the compiler, so it asks here."""
-    return importlib.import_module("onnxjit.api.calls").makers()
+hooks.operator_makers = lambda: importlib.import_module("onnxjit.api.calls").makers()

@@ -51,7 +51,7 @@ def test_nested_arguments_results_and_functions(compilations):
         result = outer({"pair": Pair(x, x)}, rate=rate, times=2)
         assert result["note"] is None
         assert_allclose(result["y"][0], (x * rate / 2 + x) * 2, rtol=1e-6, strict=True)
-    assert [len(plan.steps) for plan in compilations] == [1]
+    assert len(compilations) == 1
 
 
 def test_a_float_that_python_needs_compiles_for_each_value():

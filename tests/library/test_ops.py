@@ -75,7 +75,7 @@ def test_out_may_be_the_input(instruction_set):
     calls.function_for.cache_clear()
     hard_sigmoid = calls.function_for("", "HardSigmoid")
     for size in [1, 7, 33, 100, 1001, 200_003] * 2:
-        x = noise(size)
+        x = noise(size + 1)[1:]
         expected = hard_sigmoid(x)
         assert hard_sigmoid(x, out=x) is x
         assert_array_equal(x, expected)

@@ -1,12 +1,13 @@
 """Noticing when something that a traced function read from outside its arguments has changed."""
 
-import contextlib
+import array as packed
 import functools
 import operator
 import sys
 import types
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,13 @@ _LIBRARIES = frozenset({*sys.stdlib_module_names, "numpy", "ml_dtypes", "onnx", 
 Read = Callable[[], list[Any]]
 
 
-def _is_library(module: str | None) -> bool:
-    return (module or "").partition(".")[0] in _LIBRARIES
+def _package(module: str | None) -> str:
+    return (module or "").partition(".")[0]
+
+
+def _is_installed(package: str) -> bool:
+    path = getattr(sys.modules.get(package), "__file__", None) or ""
+    return package != "__main__" and not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
 
 
 def _names(code: types.CodeType) -> Iterator[str]:
@@ -48,7 +54,12 @@ def _is_frozen(array: Any) -> bool:
 
 
 def _fingerprint(value: Any) -> list[Any]:
-    array = arrays.view(value)
+    try:
+        array = arrays.view(value.detach() if hasattr(value, "detach") else value)  # PyTorch exports no parameter
+    except InvalidArgument:
+        return [object()]  # it cannot be read, so it always counts as changed
+    if array.dtype.hasobject:
+        return list(array.flat)
     content = "" if _is_frozen(value) else cache.checksum(np.ravel(array, "K").view(np.uint8))
     return [f"{array.shape}{content}", array.dtype]
 
@@ -58,9 +69,13 @@ def _same(a: Any, b: Any) -> bool:
 
 
 class Captured:
-    """All that can be reached from `roots` through closures, globals, containers and attributes, as it is now."""
+    """All that can be reached from `roots` through closures, globals, containers and attributes, as it is now.
 
-    def __init__(self, roots: Iterable[Any]) -> None:
+    The code of installed packages is not followed, unless a root is theirs: PyTorch's reaches 80,000 objects.
+    """
+
+    def __init__(self, roots: Sequence[Any]) -> None:
+        self._own_packages = {_package(getattr(root, "__module__", None)) for root in roots}
         self._seen: dict[int, Any] = {}
         self._readings: list[tuple[Read, list[Any]]] = []
         self._modules: list[types.ModuleType] = []
@@ -85,6 +100,10 @@ class Captured:
                 return False
         return True
 
+    def _is_library(self, module: str | None) -> bool:
+        package = _package(module)
+        return package in _LIBRARIES or (package not in self._own_packages and _is_installed(package))
+
     def _visit(self, values: Iterable[Any]) -> None:
         pending = list(values)
         while pending:
@@ -103,17 +122,18 @@ class Captured:
 
     def _parts(self, value: Any) -> Iterable[Any]:
         if arrays.is_array(value):
-            with contextlib.suppress(InvalidArgument):  # what cannot be read cannot have been traced either
-                if not isinstance(value, np.generic) and not arrays.view(value).dtype.hasobject:
-                    self._watch(functools.partial(_fingerprint, value))
-            return ()
+            return () if isinstance(value, np.generic) else self._watch(functools.partial(_fingerprint, value))
         match value:
             case tuple() | frozenset():
-                return value
+                return *value, *self._object_parts(value)
             case list() | set() | deque():
-                return self._watch(lambda: list(value))
+                return *self._watch(lambda: list(value)), *self._object_parts(value)
             case dict() | types.MappingProxyType():
-                return self._watch(lambda: [*value, *value.values()])
+                return *self._watch(lambda: [*value, *value.values()]), *self._object_parts(value)
+            case bytearray() | memoryview() | packed.array():
+                return self._watch(lambda: [cache.checksum(bytes(value))])
+            case types.BuiltinMethodType() | types.MethodWrapperType():
+                return [value.__self__]
             case types.CellType():
                 return self._watch(functools.partial(_contents, value))
             case types.FunctionType():
@@ -127,26 +147,28 @@ class Captured:
             case staticmethod() | classmethod():
                 return [value.__func__]
             case types.ModuleType():
-                self._modules += [] if _is_library(value.__name__) else [value]
+                self._modules += [] if self._is_library(value.__name__) else [value]
                 return ()
             case type():
-                own = [] if _is_library(value.__module__) else self._watch(lambda: list(vars(value).values()))
+                own = [] if self._is_library(value.__module__) else self._watch(lambda: list(vars(value).values()))
                 return *own, *value.__bases__
         return self._object_parts(value)
 
     def _function_parts(self, function: types.FunctionType) -> Iterable[Any]:
-        if _is_library(function.__globals__.get("__name__")):  # such as `jit` and `grad`, which wrap a user's function
-            wrapped = getattr(function, "__wrapped__", None)
-            return [wrapped] if wrapped else []
+        module = function.__globals__.get("__name__")
+        if self._is_library(module):  # it may wrap a user's function, as `jit` does
+            return getattr(function, "__wrapped__", None), _package(module) not in _LIBRARIES and function.__closure__
         names = set(_names(function.__code__))
         self._mentioned |= names
         own = self._watch_names(function.__globals__, names)
+        own = [*own, *map(sys.modules.get, names)]  # it may import inside its body
         return *own, function.__closure__, function.__defaults__, function.__kwdefaults__, vars(function) or None
 
     def _object_parts(self, value: Any) -> Iterable[Any]:
         kind = type(value)
-        if _is_library(kind.__module__) and not isinstance(value, types.SimpleNamespace):
-            return [getattr(value, "__dict__", {}).get(name) for name in ("__wrapped__", "data", "maps")]
+        if _package(kind.__module__) in _LIBRARIES and not isinstance(value, types.SimpleNamespace):
+            fields = "__wrapped__", "data", "maps"  # of a cached function, a UserDict and a ChainMap
+            return map(getattr(value, "__dict__", {}).get, fields)
         members = (member for base in kind.__mro__ for member in vars(base).values())
         slots = [member.__name__ for member in members if isinstance(member, types.MemberDescriptorType)]
         held = self._watch(lambda: [getattr(value, name, None) for name in slots]) if slots else []

@@ -23,6 +23,7 @@ from onnxjit.ops import registry
 
 _ONE_WORD = ("MatMul", "QLinear", "PRelu", "SwiGLU", "GeGLU", "NaN", "Col2Im")
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype", "output_type")
+_KIND_NAME: Callable[..., str] = onnx.AttributeProto.AttributeType.Name
 _UNLIMITED = 2**31 - 1
 
 
@@ -60,7 +61,7 @@ class Operator:
         self._native = registry.find(domain, name, self.opset)
         self._output_range = self._formal.min_output, self._formal.max_output
         self._inputs = [(formal.type_str, formal.types, formal.is_homogeneous) for formal in self._formal.inputs]
-        self._kinds = {name: attribute.type.name for name, attribute in self._formal.attributes.items()}
+        self._kinds = {name: _KIND_NAME(int(a.type)) for name, a in self._formal.attributes.items()}
         self.signature = inspect.Signature(self._parameters())
         self.doc = inspect.getdoc(self._native) if self._native else "Computed by the function body in its schema."
 

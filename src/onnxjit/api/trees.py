@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-Structure = tuple[type, tuple[Any, ...], tuple["Structure", ...]] | None  # type, keys and children, or a leaf
+Structure = tuple[type[Any], tuple[Any, ...], tuple["Structure", ...]] | None  # type, keys and children, or a leaf
 
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
@@ -31,7 +31,7 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
         return next(leaves)
     kind, keys, children = structure
     items = [_build(child, leaves) for child in children]
-    if issubclass(kind, dict):
+    if kind in (dict, OrderedDict):
         return kind(zip(keys, items, strict=True))
     return kind(*items) if hasattr(kind, "_fields") else kind(items)
 

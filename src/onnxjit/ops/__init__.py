@@ -7,7 +7,7 @@ package itself run those definitions on arrays, or trace them inside `jit`. `__i
 from collections.abc import Callable
 from typing import Any
 
-import onnxjit
+from onnxjit import hooks
 from onnxjit.ops import (
     activations,
     arithmetic,
@@ -43,11 +43,11 @@ del attention, einsum, resize  # here these names are the operators
 
 def __getattr__(name: str) -> Callable[..., Any] | list[str]:
     if name == "__all__":
-        return sorted(onnxjit._operators())
-    if name.startswith("_") or name not in onnxjit._operators():
+        return sorted(hooks.operator_makers())
+    if name.startswith("_") or name not in hooks.operator_makers():
         raise AttributeError(f"onnxjit.ops has no operator {name!r}")
-    return globals().setdefault(name, onnxjit._operators()[name]())
+    return globals().setdefault(name, hooks.operator_makers()[name]())
 
 
 def __dir__() -> list[str]:
-    return sorted(onnxjit._operators())
+    return sorted(hooks.operator_makers())
