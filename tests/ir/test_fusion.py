@@ -56,12 +56,12 @@ def test_spelled_attention_is_one_kernel(dynamic):
     assert kinds(plan(ATTENTION, (2, 3, 10, 16), dynamic, mask=noise(10))) == ["attention"]
 
 
-def test_attention_that_zeroes_fully_masked_rows_is_one_kernel():
+def test_attention_that_zeroes_fully_masked_rows_is_one_kernel(dynamic):
     body = """s = MatMul(x, k) m = Add(s, mask) p = Softmax(m) bad = IsNaN(p) safe = Where(bad, zero, p)
         y = MatMul(safe, v)"""
     mask = np.where(np.tri(5, 20, -1), 0, -np.inf).astype(np.float32)
     weights = {"k": noise(2, 16, 20), "v": noise(2, 20, 16), "mask": mask, "zero": np.float32(0)}
-    assert kinds(plan(body, (2, 5, 16), False, **weights)) == ["attention"]
+    assert kinds(plan(body, (2, 5, 16), dynamic, **weights)) == ["attention"]
     feed = {"x": noise(2, 5, 16)}
     powers = np.exp(feed["x"].astype(np.float64) @ weights["k"] + mask)
     expected = powers / np.maximum(powers.sum(-1, keepdims=True), 1e-300) @ weights["v"]

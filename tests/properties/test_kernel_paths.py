@@ -61,9 +61,10 @@ def test_winograd_keeps_float32_accuracy(sides, taps, dilation, channels, dynami
 
 @pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.name)
 class TestOnEveryTarget:
-    def test_winograd_with_fed_filters(self, target):
-        w = noise(3, 3, 48, 50)
-        check(convolution(w), noise(1, 19, 22, 48), w, kernel="winograd", target=target, tolerance=1e-5)
+    @pytest.mark.parametrize(("groups", "depth"), [(1, 48), (3, 45)])
+    def test_winograd_with_fed_filters(self, target, groups, depth):
+        x, w = noise(1, 19, 22, groups * depth), noise(3, 3, depth, groups * 50)
+        check(convolution(w, groups=groups), x, w, kernel="winograd", target=target, tolerance=1e-5)
 
     @pytest.mark.parametrize(("depth", "filters"), [(2, 2), (3, 1), (1, 3)])
     def test_groups_narrower_than_a_vector(self, target, depth, filters):

@@ -58,10 +58,24 @@ def softmax(x: Tensor, axis: int) -> Tensor:
     return _on_last_axis("softmax", x, axis, None, _arithmetic_type(x, kinds="f"))
 
 
+def _split_last_axis(x: Tensor) -> Tensor:
+    """Undo a merge of some channels with their pixels, as in GroupNorm's [N, G, -1], which would fix the layout."""
+    source = x.inputs[0] if x.primitive == "reshape" else x
+    for axis in range(1, source.rank):
+        tail = dims.product(source.shape[axis:])
+        if tail not in (0, 1) and x.shape[-1] // tail * tail == x.shape[-1]:
+            shape = (*x.shape[:-1], x.shape[-1] // tail, tail)
+            return x if tail == x.shape[-1] else make("reshape", [source], shape, x.dtype)
+    return x
+
+
 def normalize(x: Tensor, axes: Sequence[int], epsilon: float, centre: bool = True) -> Tensor:
     """(x - mean) / sqrt(variance + epsilon) over `axes`; without `centre` the mean counts as 0."""
     dtype, axes = _arithmetic_type(x, kinds="f"), tuple(sorted(movement.axes_of(axes, x.rank)))
-    return make("normalize", [x], x.shape, dtype, axes=axes, epsilon=float(epsilon), centre=centre)
+    split = _split_last_axis(x) if axes == (x.rank - 1,) else x
+    axes = (*axes, *range(x.rank, split.rank))
+    unit = make("normalize", [split], split.shape, dtype, axes=axes, epsilon=float(epsilon), centre=centre)
+    return make("reshape", [unit], x.shape, dtype)
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:

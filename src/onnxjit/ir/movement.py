@@ -111,13 +111,20 @@ def _likely_equal(a: Dim, b: Dim) -> bool:
     return assume(dims.equal(a, b))
 
 
+def _likely_one(size: Dim) -> bool:
+    """As the length of x[:1] is, which is 0 only if x is empty."""
+    return dims.bounds(size)[1] == 1 and assume(dims.equal(size, 1))
+
+
 def broadcast_to(x: Tensor, shape: Sequence[Dim]) -> Tensor:
     message, values = f"cannot broadcast {template(x.shape)} to {template(shape)}", (*x.shape, *shape)
     require(x.rank <= len(shape), message, *values)
     x = make("reshape", [x], (1,) * (len(shape) - x.rank) + x.shape, x.dtype)
     spelled = list(x.shape)
     for axis, (have, want) in enumerate(zip(x.shape, _require_sizes(shape), strict=True)):
-        if have != 1 and _likely_equal(have, want):
+        if have != want and _likely_one(have):
+            spelled[axis] = 1
+        elif have != 1 and _likely_equal(have, want):
             spelled[axis] = want
         elif have != 1:
             require(dims.maximum(dims.equal(have, want), dims.equal(have, 1)), message, *values)
@@ -139,6 +146,8 @@ def broadcast_shapes(*shapes: Sequence[Dim]) -> Shape:
     for shape in shapes:
         for axis, dim in enumerate(shape, len(result) - len(shape)):
             sizes = sorted({result[axis], dim} - {1}, key=dims.complexity)
+            if len(sizes) == 2:
+                sizes = [size for size in sizes if not _likely_one(size)]
             if len(sizes) == 2 and not isinstance(sizes[0], int) and not _likely_equal(*sizes):
                 sizes[0] = _broadcast_size(*sizes)
             result[axis] = sizes[0] if sizes else 1

@@ -7,7 +7,7 @@ every elementwise node in the index space of the anchor before it, which lets it
 from collections.abc import Sequence
 
 from onnxjit import ir
-from onnxjit.ir import Graph, Tensor, dims, movement, primitives
+from onnxjit.ir import Graph, Tensor, movement, primitives
 from onnxjit.ir.build import make, remake, rewrite
 
 MAX_VIEWS = 8  # that one node passes; views that never cancel would otherwise be passed again by every later node
@@ -38,16 +38,6 @@ def _reshape(x: Tensor, shape: Sequence[ir.Dim]) -> Tensor:
     return ir.transpose(reshaped, movement.inverse(stored))
 
 
-def _split_last_axis(x: Tensor) -> Tensor:
-    """Undo a merge of part of one axis with all the later ones, as GroupNorm's [N, G, -1] is."""
-    source = x.inputs[0]
-    for axis in range(1, source.rank):
-        tail = dims.product(source.shape[axis:])
-        if tail not in (0, 1) and x.shape[-1] // tail * tail == x.shape[-1]:
-            return x if tail == x.shape[-1] else _reshape(source, (*x.shape[:-1], x.shape[-1] // tail, tail))
-    return x
-
-
 class _Sinker:
     def __init__(self) -> None:
         self.ages: dict[Tensor, int] = {}
@@ -68,8 +58,6 @@ class _Sinker:
             result = self._elementwise(node, operands, ranks.index(max(ranks)))
         elif node.primitive == "reshape":
             result = _reshape(operands[0], node.shape)
-        elif node.primitive == "normalize":
-            result = self._normalize(node, operands[0])
         else:
             result = self._past_transpose(node, operands)
         self.age(result)  # now, so that the recursion stays shallow
@@ -88,14 +76,6 @@ class _Sinker:
             if not any(x.primitive == "reshape" and x.inputs[0].primitive == "broadcast" for x in undone):
                 return make("reshape", [self._elementwise(node, undone, leader, views - 1)], lead.shape, node.dtype)
         return remake(node, operands, lead.shape)
-
-    def _normalize(self, node: Tensor, x: Tensor) -> Tensor:
-        axes = node.attrs["axes"]
-        if x.primitive == "reshape" and axes == (x.rank - 1,):
-            x = _split_last_axis(x)
-            axes = tuple(range(axes[0], x.rank))
-        refined = Tensor("normalize", (x,), x.shape, x.dtype, node.attrs | {"axes": axes}, node.origin)
-        return _reshape(self._past_transpose(refined, [x]), node.shape)
 
     def _past_transpose(self, node: Tensor, operands: list[Tensor]) -> Tensor:
         candidates = operands if node.primitive == "concat" else operands[:1]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from onnxjit.backends.cpu.kernels import window
 from onnxjit.backends.cpu.kernels.tile import Tiling
 from onnxjit.backends.cpu.selection import convolutions, products, statistics
-from onnxjit.backends.cpu.selection.memory import packed
+from onnxjit.backends.cpu.selection.memory import packed, stored
 from onnxjit.backends.cpu.targets import Target
 from onnxjit.ir import Graph, Tensor, dims
 from onnxjit.ir.build import remake, rewrite
@@ -31,6 +31,8 @@ class Selector:
                 return products.matmul(self.target, *operands)
             case "conv":
                 return convolutions.conv(self.target, self.exact, node, *operands)
+            case "unfold":
+                return remake(node, [stored(operands[0])])
             case "window":
                 return convolutions.window(self.target, operands, node.shape, **node.attrs)
             case "reduce":

@@ -144,12 +144,12 @@ class _Convolution:
         self.method: Method = kernel.attrs["method"]
         self.tiling: Tiling = kernel.attrs["tiling"]
         planes, width, panel = self.method.planes, self.tiling.width, self.tiling.panel
-        self.channels = dims.estimate(self.w.shape[0]) // self.method.taps
+        self.channels, self.columns = dims.estimate(self.w.shape[1]) // self.method.taps, self.w.shape[2]
         self.slabs = math.ceil(self.channels / (SLAB // planes // width * width))
         self.depth = math.ceil(self.channels / self.slabs / width) * width
         self.slabs = math.ceil(self.channels / self.depth)
         self.grid = (self.output.shape[0], *self.method.grid(self.output.shape[1:-1], self.attrs["dilations"]))
-        self._divide(dims.product(self.grid), self.output.shape[-1])
+        self._divide(self.w.shape[0], dims.product(self.grid), self.columns)
         most = dims.minimum(dims.product(self.grid), TILES)
         self.inputs = task.scratch(F32, self.slabs * planes * _plane(most * self.depth))
         self.sums = task.scratch(F32, planes * _plane(most * panel))
@@ -157,16 +157,17 @@ class _Convolution:
         self.input_plane, self.sum_plane = (task.passed(_plane(most * size)) for size in (self.depth, panel))
         self.filter_plane = _plane(self.depth * panel)
 
-    def _divide(self, tiles: Dim, filters: Dim) -> None:
+    def _divide(self, groups: Dim, tiles: Dim, filters: Dim) -> None:
         """Splitting the tiles repeats the filters' transform, and splitting the filters repeats the tiles'."""
         task, (input_cycles, filter_cycles, _) = self.task, self.method.cycles()
         least, panels = dims.ceil_div(tiles, TILES), dims.ceil_div(filters, self.tiling.panel)
+        threads = dims.ceil_div(THREADS, groups)
         by_tiles = dims.maximum(dims.less(filters * filter_cycles, tiles * input_cycles), dims.less(1, least))
-        blocks = dims.minimum(dims.choose(by_tiles, dims.round_up(least, THREADS), 1), tiles)
-        parts = dims.clamp(dims.ceil_div(THREADS, blocks), 1, panels)
-        task.count = blocks * parts
+        blocks = dims.minimum(dims.choose(by_tiles, dims.round_up(least, threads), 1), tiles)
+        parts = dims.clamp(dims.ceil_div(threads, blocks), 1, panels)
+        task.count = blocks * groups * parts
         blocks, parts = task.passed(blocks), task.passed(parts)
-        block, part = task.unflatten(task.number, (blocks, parts))
+        block, self.group, part = task.unflatten(task.number, (blocks, groups, parts))
         self.first_tile, end = task.part(task.passed(tiles), blocks, block)
         self.count, self.panels = task.let(end - self.first_tile), task.part(panels, parts, part)
 
@@ -188,7 +189,7 @@ class _Convolution:
         for tile in task.loop(self.count):
             image, corner = self._corner(tile)
             for steps, at in self._positions([a - b for a, b in zip(corner, self.attrs["before"], strict=True)], sizes):
-                load = x.at(image, *at, 0)
+                load = x.at(image, *at, self.group, 0)
                 assert isinstance(load, Load)
                 address = (task.buffer(load.buffer) + load.position).address()
                 for position, extent in zip(at, x.shape[1:], strict=False):
@@ -208,7 +209,10 @@ class _Convolution:
         task, (first, second), taps = self.task, self.method.passes, self.method.taps
         for channel in task.loop(count):
             for offset, lanes in each_vector(task, vectors):
-                g = [render(task, self.w.at((start + channel) * taps + k, lanes.index), lanes) for k in range(taps)]
+                g = [
+                    render(task, self.w.at(self.group, (start + channel) * taps + k, lanes.index), lanes)
+                    for k in range(taps)
+                ]
                 columns = [first.transform_filter(g[k :: second.taps]) for k in range(second.taps)]
                 place = self.filters + (channel * self.tiling.panel + offset)
                 for i, row in enumerate(zip(*columns, strict=True)):
@@ -218,7 +222,7 @@ class _Convolution:
     def _next_filters(self, panel: Dim, start: Dim, count: Dim) -> Prefetch | None:
         """A prefetch of the packed filters that follow these channels'."""
         task, taps = self.task, self.method.taps
-        scalars = list(walk(self.w.at(start * taps, panel * self.tiling.panel)))
+        scalars = list(walk(self.w.at(self.group, start * taps, panel * self.tiling.panel)))
         loads = [s for s in scalars if isinstance(s, Load) and s.buffer.shape[-1:] == (self.tiling.panel,)]
         if len(loads) != 1 or any(isinstance(scalar, Lookup) for scalar in scalars):
             return None
@@ -255,13 +259,18 @@ class _Convolution:
                 row = results + dims.flatten(steps, sizes) * tiling.panel
                 for column, _, lanes, value in each_result(task, row, counts[-1], tiling.panel, vectors, self.output):
                     last = at[-1] + column * self.attrs["dilations"][-1]
-                    render(task, self.output.at(image, *at[:-1], last, lanes.index), lanes, value)
+                    render(
+                        task,
+                        self.output.at(image, *at[:-1], last, self.group * self.columns + lanes.index),
+                        lanes,
+                        value,
+                    )
 
 
 def winograd(task: Task, kernel: Kernel) -> None:
-    """x is [batch, *spatial, channels], in memory and in whole vectors; w is [channels * taps, filters]."""
+    """x is [batch, *spatial, groups, channels], stored in whole vectors; w is [groups, channels * taps, filters]."""
     convolution = _Convolution(task, kernel)
     convolution.transform_inputs()
-    for panel, vectors in convolution.tiling.panels(task, kernel.output.shape[-1], *convolution.panels):
+    for panel, vectors in convolution.tiling.panels(task, convolution.columns, *convolution.panels):
         convolution.multiply(panel, vectors)
         convolution.finish(vectors)

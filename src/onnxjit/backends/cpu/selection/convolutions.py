@@ -38,14 +38,17 @@ def _narrow_groups(target: Target, node: Tensor, x: Tensor, w: Tensor) -> Tensor
 
 def _winograd(target: Target, node: Tensor, x: Tensor, w: Tensor) -> Tensor | None:
     attrs, width, (*kernel, depth, filters) = node.attrs, target.width(node.dtype), map(ir.static_dim, w.shape)
-    if attrs["groups"] > 1 or node.dtype != dtypes.F32 or set(attrs["strides"]) != {1}:
+    if node.dtype != dtypes.F32 or set(attrs["strides"]) != {1}:
         return None
-    method = winograd.choose(node.shape, kernel, attrs["dilations"], depth, width)
+    groups, columns = attrs["groups"], filters // attrs["groups"]
+    method = winograd.choose((*node.shape[:-1], columns), kernel, attrs["dilations"], depth, width)
     if method is None:
         return None
-    tiling = Tiling.best(target, node.dtype, filters)
+    tiling = Tiling.best(target, node.dtype, columns)
+    x = reshaped(x, *x.shape[:-1], groups, depth)
     x = stored(ir.pad(x, [0] * x.rank, [*[0] * (x.rank - 1), -depth % width]))
-    w = packed_once(reshaped(ir.move_axis(w, -2, 0), depth * method.taps, filters), tiling.panel)
+    w = ir.transpose(reshaped(w, method.taps, depth, groups, columns), [2, 1, 0, 3])
+    w = packed_once(reshaped(w, groups, depth * method.taps, columns), tiling.panel)
     return make("winograd", [x, w], node.shape, node.dtype, **attrs, tiling=tiling, method=method)
 
 

@@ -8,9 +8,9 @@ from onnxjit.backends.cpu.selection import integers
 from onnxjit.backends.cpu.selection.memory import is_weight, packed, packed_once, reshaped, stored
 from onnxjit.backends.cpu.selection.statistics import reduce_in_steps
 from onnxjit.backends.cpu.targets import Target
-from onnxjit.ir import Dim, Shape, Tensor, dims
+from onnxjit.ir import Dim, Shape, Tensor, dims, primitives
 from onnxjit.ir.build import make
-from onnxjit.passes.fuse import underlying
+from onnxjit.passes.elements import source_index
 
 PART_DEPTH = 512
 
@@ -41,10 +41,22 @@ def _flipped(x: Tensor) -> Tensor:
     return ir.move_axis(x, -1, -2)
 
 
+def _views(x: Tensor) -> list[Tensor]:
+    """`x` and what it is a view of, down to a tensor that is computed."""
+    return [x, *_views(x.inputs[0])] if x.primitive in (*primitives.MOVEMENT, "cast") and x.primitive != "pad" else [x]
+
+
 def _is_transposed(x: Tensor) -> bool:
-    while x.primitive in ("cast", "broadcast"):
-        x = x.inputs[0]
-    return x.primitive == "transpose" and x.attrs["order"][-2] == x.rank - 1
+    """Whether the next row of the matrix, rather than the next column, is the next element in memory."""
+    *views, source = _views(x)
+
+    def offset(row: int, column: int) -> Dim:
+        index: Shape = (*[0] * (x.rank - 2), row, column)
+        for view in views:
+            index = index if view.primitive == "cast" else source_index(view, index)
+        return dims.flatten(index, source.shape)
+
+    return 1 not in x.shape[-2:] and offset(1, 0) - offset(0, 0) == 1 != offset(0, 1) - offset(0, 0)
 
 
 def matmul(target: Target, a: Tensor, b: Tensor) -> Tensor:
@@ -66,7 +78,7 @@ def matmul(target: Target, a: Tensor, b: Tensor) -> Tensor:
 def _is_costly_to_transpose(a: Tensor, b: Tensor) -> bool:
     """For x.T @ b, as in a weight's gradient, packing transposes the left operand. That should be the smaller."""
     rows, depth, columns = (dims.estimate(extent, 256) for extent in (*a.shape[-2:], b.shape[-1]))
-    return underlying(a.inputs[0]).primitive == "unfold" or columns < rows < 2 * depth
+    return any(view.primitive == "unfold" for view in _views(a)) or columns < rows < 2 * depth
 
 
 def _in_parts(target: Target, a: Tensor, b: Tensor) -> Tensor:

@@ -7,10 +7,21 @@ from onnxjit.backends.cpu.selection.memory import reshaped, stored
 from onnxjit.ir import Tensor, dims, dtypes
 
 PARALLEL_REDUCTION = 16384  # elements: a reduction of more is split, if it has too few results to share out
+SHORT_RUN = 32  # elements: innermost runs this short are reduced last, so that the first step has long rows
+
+
+def _outer_and_inner(x: Tensor, axes: Sequence[int]) -> tuple[list[int], list[int]]:
+    """The axes that lie before the last one that is kept, and those after it."""
+    axes = [axis for axis in axes if x.shape[axis] != 1]
+    kept = max((axis for axis in range(x.rank) if axis not in axes and x.shape[axis] != 1), default=-1)
+    return [axis for axis in axes if axis < kept], [axis for axis in axes if axis > kept]
 
 
 def reduce_in_steps(combiner: str, x: Tensor, axes: Sequence[int]) -> Tensor:
     """A reduction whose first step has enough results for threads to share, each reading its own rows."""
+    outer, inner = _outer_and_inner(x, axes)
+    if outer and inner and dims.estimate(dims.product(x.shape[axis] for axis in inner)) <= SHORT_RUN:
+        return ir.reduce(combiner, stored(reduce_in_steps(combiner, x, outer)), inner)
     first = axes[0]
     rows, terms = dims.estimate(dims.product(x.shape[:first]), 1), dims.product(x.shape[axis] for axis in axes)
     if rows >= 8 or dims.estimate(x.size) < PARALLEL_REDUCTION or dims.estimate(terms) < 64:
@@ -29,16 +40,14 @@ def reduce_in_steps(combiner: str, x: Tensor, axes: Sequence[int]) -> Tensor:
 
 def normalize(node: Tensor, x: Tensor) -> Tensor | None:
     """A row kernel serves trailing axes. Channels-last data takes statistics for each channel instead."""
-    axes = [axis for axis in node.attrs["axes"] if x.shape[axis] != 1]
-    kept = max((axis for axis in range(x.rank) if axis not in axes and x.shape[axis] != 1), default=-1)
-    outer, inner = [axis for axis in axes if axis < kept], [axis for axis in axes if axis > kept]
+    axes = node.attrs["axes"]
+    outer, _ = _outer_and_inner(x, axes)
     if not outer:
         return None
     per_channel = [1 if axis in outer else extent for axis, extent in enumerate(x.shape)]
 
     def mean(terms: Tensor) -> Tensor:
-        total = ir.reduce("add", stored(reduce_in_steps("add", terms, outer)), inner)
-        return total / dims.product(x.shape[axis] for axis in axes)
+        return reduce_in_steps("add", terms, axes) / dims.product(x.shape[axis] for axis in axes)
 
     def spread(statistic: Tensor) -> Tensor:
         return stored(ir.broadcast_to(statistic, per_channel))
