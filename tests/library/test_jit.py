@@ -55,7 +55,7 @@ def test_nested_arguments_results_and_functions(compilations):
 
 
 def test_a_float_that_python_needs_compiles_for_each_value():
-    leaky = jit(lambda x, slope: ops.leaky_relu(x, alpha=slope) if slope > 0 else x)
+    leaky = jit(lambda x, slope: ops.leaky_relu(x, alpha=slope) if (slope > 0) & (slope < 1) else x)
     assert [leaky(np.float32(-1), slope) for slope in (0.5, 0.25, 0.0, 0.5)] == [-0.5, -0.25, -1, -0.5]
 
 

@@ -50,6 +50,7 @@ def test_outputs_and_attributes():
     values, positions = ops.max_pool(x, kernel_shape=(2, 2), strides=np.array([2, 2]), output_count=2)
     assert_array_equal(x.ravel()[positions], values)
     assert [part.shape[2] for part in ops.split(x, [1, 3], axis=2)] == [1, 3]
+    assert_allclose(ops.pow(2, x), 2**x, rtol=1e-6, strict=True)
     assert ops.cast(x, to=np.int8).dtype == np.int8
     for value in (1, 2):
         assert_array_equal(ops.constant_of_shape([2], value=np.array([value])), [value] * 2)
@@ -103,6 +104,7 @@ def test_out_may_overlap_in_any_way():
         (lambda x: ops.add(x, None), InvalidArgument, "B is missing"),
         (lambda x: ops.add(x, x.astype(int)), InvalidArgument, "Add: .* one type"),
         (lambda x: ops.add(x.astype(int), 0.5), InvalidArgument, "cannot be held as int64"),
+        (lambda x: ops.concat([x, x], axis=0), InvalidArgument, "not in a list"),
         (lambda x: ops.neg("x"), InvalidArgument, "expected an array"),
         (lambda x: ops.gather(x, [3]), InvalidArgument, "Gather"),
         (lambda x: ops.no_such_thing, AttributeError, "no operator"),

@@ -23,7 +23,6 @@ from onnxjit.ops import registry
 
 _ONE_WORD = ("MatMul", "QLinear", "PRelu", "SwiGLU", "GeGLU", "NaN", "Col2Im")
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype", "output_type")
-_KIND_NAME: Callable[..., str] = onnx.AttributeProto.AttributeType.Name
 _UNLIMITED = 2**31 - 1
 
 
@@ -57,11 +56,11 @@ class Operator:
 
     def __init__(self, domain: str, name: str) -> None:
         self.domain, self.name, self.opset = domain, name, _latest_opset(domain)
-        self._formal = onnx.defs.get_schema(name, self.opset, domain)
+        self._formal: Any = onnx.defs.get_schema(name, self.opset, domain)
         self._native = registry.find(domain, name, self.opset)
         self._output_range = self._formal.min_output, self._formal.max_output
         self._inputs = [(formal.type_str, formal.types, formal.is_homogeneous) for formal in self._formal.inputs]
-        self._kinds = {name: _KIND_NAME(int(a.type)) for name, a in self._formal.attributes.items()}
+        self._kinds = {name: attribute.type.name for name, attribute in self._formal.attributes.items()}
         self.signature = inspect.Signature(self._parameters())
         self.doc = inspect.getdoc(self._native) if self._native else "Computed by the function body in its schema."
 
@@ -94,6 +93,8 @@ class Operator:
             self.signature.bind(*inputs, **attributes)
         except TypeError as error:
             raise TypeError(f"{snake_case(self.name)}{self.signature}: {error}") from None
+        if any(getattr(item, "ndim", 0) for x in inputs if isinstance(x, list | tuple) for item in x):
+            raise InvalidArgument(f"{self.name}: pass each tensor as an argument of its own, not in a list")
         return {name: self._attribute(name, value) for name, value in attributes.items() if value is not None}
 
     def _attribute(self, name: str, value: Any) -> Any:
@@ -126,8 +127,8 @@ class Operator:
             elif homogeneous and variable in found:
                 types.append(found[variable])
             else:
-                wide = next((dtype for dtype in found.values() if dtype == dtypes.F64), dtypes.F32)
-                types.append(_usual_type(peers if homogeneous else x, allowed, wide))
+                floats = [dtype for dtype in found.values() if dtypes.is_float(dtype)]
+                types.append(_usual_type(peers if homogeneous else x, allowed, floats))
         return types
 
     def trace(self, inputs: Sequence[Tensor | None], attributes: Mapping[str, Any]) -> Tensor | tuple[Tensor, ...]:
@@ -181,11 +182,12 @@ def _is_numbers(value: Any) -> bool:
     return all(map(traced.is_number, _leaves(value)))
 
 
-def _usual_type(numbers: Any, allowed: set[str], float_type: DType) -> DType | None:
-    leaves, candidates = _leaves(numbers), [float_type, dtypes.F32]
+def _usual_type(numbers: Any, allowed: set[str], floats_beside: list[DType]) -> DType | None:
+    leaves, candidates = _leaves(numbers), [*map(dtypes.widened, floats_beside), dtypes.F32]
     if all(isinstance(leaf, int | dims.Expr) for leaf in leaves):
         is_bool = bool(leaves) and all(isinstance(leaf, bool) for leaf in leaves)
-        candidates = [*[dtypes.BOOL] * is_bool, dtypes.I64, dtypes.I32, *candidates]
+        whole = [*[dtypes.BOOL] * is_bool, dtypes.I64, dtypes.I32]
+        candidates = [*candidates, *whole] if floats_beside else [*whole, *candidates]  # pow(2, x) must not truncate
     return next((t for t in candidates if f"tensor({tensors.type_name(tensors.TYPE_NUMBERS[t])})" in allowed), None)
 
 

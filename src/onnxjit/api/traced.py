@@ -49,7 +49,7 @@ def lift(value: Any, dtype: DType | None = None) -> Tensor:
             raise InvalidArgument("a traced tensor was kept after its function was traced; return it instead")
         if not value.is_number or dtype is None:
             return value.tensor
-        if not dtypes.is_float(dtype):
+        if dtypes.is_float(value.dtype) and not dtypes.is_float(dtype):
             raise InvalidArgument(f"a Python float cannot stand for a {dtype.name}")
         return ir.cast(value.tensor, dtype)
     if isinstance(value, dims.Expr):
@@ -74,9 +74,9 @@ def _promoted(*operands: Any) -> list[Tensor]:
     """The operands in the type that NumPy would compute in."""
     numbers = [x for x in operands if is_number(x) and not isinstance(x, list | tuple)]
     tensors = {id(x): lift(x) for x in operands if not any(x is number for number in numbers)}
-    types = [tensor.dtype for tensor in tensors.values()] or [dtypes.F64]
+    types = [tensor.dtype for tensor in tensors.values()] or [dtypes.BOOL]
     if not any(map(dtypes.is_float, types)):
-        samples = [0.0 if isinstance(x, Traced) else 0 if isinstance(x, dims.Expr) else x for x in numbers]
+        samples = [x if isinstance(x, int | float) else lift(x).dtype.type(0).item() for x in numbers]
         types = [np.result_type(*types, *samples)]
     dtype = types[0] if len(set(types)) == 1 else np.result_type(*types)
     return [ir.cast(tensors[id(x)], dtype) if id(x) in tensors else lift(x, dtype) for x in operands]
