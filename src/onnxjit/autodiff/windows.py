@@ -56,7 +56,7 @@ def _window(node: Tensor, dy: Tensor, _: int) -> Tensor:
         padded = ir.pad(values, [0, *(count - 1 for count in reach), 0], [0, *after, 0])
         return ir.reshape(ir.unfold(padded, reach, ones, ones), (batch, *split(blocks, ones), *reach, channels))
 
-    taps = ir.constant(table.reshape(*split(ones, strides), *reach, 1), dy.dtype)  # type: ignore[call-overload]
+    taps = ir.reshape(ir.constant(table, dy.dtype), (*split(ones, strides), *reach, 1))
     chosen = taps >= 0 if node.attrs["combiner"] == "add" else ir.equal(nearby(_first_winners(node)), taps)
     shares = ir.where(chosen, nearby(dy), 0)
     totals = ir.reduce("add", shares, range(-1 - len(reach), -1))
