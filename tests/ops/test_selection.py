@@ -42,3 +42,13 @@ def test_non_max_suppression(centred, count, limit, floor):
         feed["floor"] = np.float32([floor])
     body = f"y = NonMaxSuppression<center_point_box={centred}>({', '.join(feed)})"
     assert_like_onnxruntime(model(body, feed), feed)
+
+
+@pytest.mark.parametrize("distinct", [2, 40])
+def test_suppression_looks_as_far_down_the_scores_as_it_must(distinct):
+    corners = np.float32([0, 0, 1, 1]) + 2 * np.arange(distinct, dtype=np.float32)[:, None]
+    boxes = np.repeat(corners, 400 // distinct, 0)[None]
+    falling = np.arange(400, 0, -1, dtype=np.float32)
+    feed = {"boxes": boxes, "scores": np.stack([falling, noise(400), -falling])[None]}
+    constants = {"limit": np.array([3]), "iou": np.float32([0.5])}
+    assert_like_onnxruntime(model("y = NonMaxSuppression(boxes, scores, limit, iou)", feed, constants), feed)

@@ -14,6 +14,10 @@ def _flat(x: Tensor) -> Tensor:
     return ir.reshape(x, [x.size])
 
 
+def _any(mask: Tensor) -> Tensor:
+    return ir.reduce("max", mask, range(mask.rank))
+
+
 def _true_positions(mask: Tensor) -> Tensor:
     """The row-major offsets of the true elements."""
     mask = _flat(mask)
@@ -96,14 +100,32 @@ def _overlaps(a: Sequence[Tensor], b: Sequence[Tensor], threshold: Tensor | floa
     return (height > 0) & (width > 0) & (shared / (first + second - shared) > threshold)
 
 
-def _candidates(scores: Tensor, threshold: Tensor | None) -> tuple[Tensor, Tensor]:
-    """Each class's boxes from the best down, as far as any class passes `threshold`, and which of them do."""
+def _suppress(edges: Sequence[Tensor], order: Tensor, counts: Tensor, limit: Tensor, threshold: Tensor) -> Tensor:
+    """Greedy picks [batch, class, step] among each class's first `counts` of `order`: a box's number, or else -1."""
+    batch, label, rank = ir.coordinates(order.shape)
+    edges, none = [ir.gather(edge, [batch, order]) for edge in edges], order.shape[2]
+
+    def first(remaining: Tensor) -> Tensor:
+        return ir.reduce("min", ir.where(remaining, rank, none), [2])
+
+    def pick(_: Tensor, state: Sequence[Tensor]) -> tuple[Tensor, list[Tensor], list[Tensor]]:
+        """Every class takes its best remaining box, and drops those that overlap it."""
+        remaining, best = state
+        at = [batch, label, ir.minimum(best, none - 1)]
+        remaining = remaining & (rank > best) & ~_overlaps(edges, [ir.gather(edge, at) for edge in edges], threshold)
+        picked, following = ir.where(best < none, ir.gather(order, at), -1), first(remaining)
+        return _any(following < none), [remaining, following], [picked[..., 0]]
+
+    passing = rank < counts
+    return ir.move_axis(ir.loop(limit, _any(counts > 0), [passing, first(passing)], pick)[2], 0, 2)
+
+
+def _passing(scores: Tensor, threshold: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The scores, with those that do not pass `threshold` put last, and how many of each class pass."""
     if threshold is None:
-        return ir.argsort(scores, 2, scores.shape[2], descending=True), ir.full(scores.shape, True, dtypes.BOOL)
+        return scores, ir.broadcast_to(ir.constant(scores.shape[2], dtypes.I64), [*scores.shape[:2], 1])
     passes = scores > ir.reshape(threshold, ())
-    counts = ir.reduce("add", ir.cast(passes, dtypes.I64), [2])
-    most = ir.bind(ir.reduce("max", counts, [0, 1]), 0)
-    return ir.argsort(ir.where(passes, scores, -np.inf), 2, most, descending=True), ir.iota(most) < counts
+    return ir.where(passes, scores, -np.inf), ir.reduce("add", ir.cast(passes, dtypes.I64), [2])
 
 
 @operator("NonMaxSuppression")
@@ -123,20 +145,20 @@ def non_max_suppression(
     threshold = ir.constant(0, boxes.dtype) if iou_threshold is None else ir.reshape(iou_threshold, ())
     if (value := ir.known_value(threshold)) is not None and not 0 <= value <= 1:
         raise InvalidArgument(f"iou_threshold must lie between 0 and 1, got {value}")
-    order, passing = _candidates(scores, score_threshold)
-    batch, label, rank = ir.coordinates(order.shape)
-    edges = [ir.gather(edge, [batch, order]) for edge in _edges(boxes, bool(center_point_box))]
-    none = order.shape[2]
+    scores, counts = _passing(scores, score_threshold)
+    most = ir.reduce("max", counts, [0, 1, 2], keepdims=False)
+    limit = ir.constant(0) if max_output_boxes_per_class is None else ir.reshape(max_output_boxes_per_class, ())
+    limit = ir.maximum(ir.minimum(limit, most), 0)
 
-    def pick(_: Tensor, state: Sequence[Tensor]) -> tuple[Tensor, list[Tensor], list[Tensor]]:
-        """Every class takes its best remaining box, and drops those that overlap it."""
-        best = ir.reduce("min", ir.where(state[0], rank, none), [2])
-        box = [ir.gather(edge, [batch, label, ir.minimum(best, none - 1)]) for edge in edges]
-        remaining = state[0] & (rank > best) & ~_overlaps(edges, box, threshold)
-        return ir.reduce("max", remaining, [0, 1, 2]), [remaining], [best[..., 0]]
+    def attempt(_: Tensor, state: Sequence[Tensor]) -> tuple[Tensor, list[Tensor], list[Tensor]]:
+        """Sort and compare only the best few. They usually fill the limit; if not, the next attempt takes more."""
+        depth = ir.minimum(state[0], most)
+        order = ir.argsort(scores, 2, ir.bind(depth, 0), descending=True)
+        picks = _suppress(_edges(boxes, bool(center_point_box)), order, counts, limit, threshold)
+        is_short = ir.reduce("add", ir.cast(picks >= 0, dtypes.I64), [2]) < limit
+        return _any(is_short & (counts > depth)), [8 * depth, picks], []
 
-    limit = 0 if max_output_boxes_per_class is None else max_output_boxes_per_class
-    picks = ir.move_axis(ir.loop(limit, ir.reduce("max", passing, [0, 1, 2]), [passing], pick)[1], 0, 2)
-    kept = _unravel(_true_positions(picks < none), picks.shape)
-    chosen = ir.gather(order, [kept[0], kept[1], ir.gather(picks, [kept[0], kept[1], kept[2]])])
+    picks = ir.loop(None, limit > 0, [2 * limit, ir.full([*scores.shape[:2], 0], -1, dtypes.I64)], attempt)[1]
+    kept = _unravel(_true_positions(picks >= 0), picks.shape)
+    chosen = ir.gather(picks, [kept[0], kept[1], kept[2]])
     return ir.concat([column[:, None] for column in (kept[0], kept[1], chosen)], 1)
