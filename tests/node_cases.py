@@ -34,12 +34,6 @@ EXEMPTIONS = [
         "The expected values are draws from NumPy's generator. ONNX leaves the generator open.",
     ),
     Exemption(
-        r"logsoftmax_small_log_probability_float(32|64)_.*_expanded(_ver18)?",
-        False,
-        "The body of LogSoftmax before opset 29 takes the logarithm of a sum that rounds to 1, so it gives 0 "
-        "where the test expects a tiny negative number. LogSoftmax itself passes.",
-    ),
-    Exemption(
         r"dft_inverse(_opset19)?",
         False,
         "The expected values hold rounding noise of 1.9e-7 where the result is 0, and the tolerance is 1e-7.",

@@ -7,7 +7,7 @@ from onnxjit import ir
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Tensor, dtypes
 from onnxjit.ops.arguments import require_that
-from onnxjit.ops.arithmetic import exp, expm1, in_floats, log1p, tanh
+from onnxjit.ops.arithmetic import exp, expm1, in_floats, log1p, log_sum_of_shifted, tanh
 from onnxjit.ops.randomness import unit_noise
 from onnxjit.ops.reductions import extreme_position
 from onnxjit.ops.registry import operator
@@ -107,7 +107,8 @@ def geglu(a: Tensor, b: Tensor, *, approximate: str = "none") -> Tensor:
 @operator("Softplus")
 def softplus(x: Tensor) -> Tensor:
     """log(1 + exp(x)), without overflow."""
-    return relu(x) + log1p(exp(-abs(x)))
+    # Both relu and abs would have no slope at 0.
+    return ir.where(x > 0, x, 0) + log1p(exp(ir.where(x > 0, -x, x)))
 
 
 @operator("Softsign")
@@ -154,11 +155,7 @@ def softmax(x: Tensor, *, axis: int = -1) -> Tensor:
 def log_softmax(x: Tensor, *, axis: int = -1) -> Tensor:
     """log(softmax(x)), without underflow."""
     shifted = x - ir.reduce("max", x, [axis])
-    # The largest terms are exactly 1. Summed apart, they cannot round away the logarithm of a probability near 1.
-    is_peak = ir.equal(shifted, 0)
-    peaks = ir.reduce("add", ir.cast(is_peak, x.dtype), [axis])
-    others = ir.reduce("add", ir.where(is_peak, 0, exp(shifted)), [axis])
-    return shifted - log1p(peaks - 1 + others)
+    return shifted - log_sum_of_shifted(shifted, [axis])
 
 
 @operator("Hardmax")

@@ -1,7 +1,7 @@
 """Elementwise mathematics."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from onnxjit import ir
 from onnxjit.errors import InvalidArgument
@@ -28,7 +28,6 @@ def _real_function(name: str, summary: str) -> Callable[[Tensor], Tensor]:
 sqrt = _real_function("Sqrt", "The square root.")
 exp = _real_function("Exp", "e to the power of x.")
 expm1 = _real_function("Expm1", "exp(x) - 1, accurate near 0.")
-log = _real_function("Log", "The natural logarithm.")
 log1p = _real_function("Log1p", "log(1 + x), accurate near 0.")
 erf = _real_function("Erf", "The error function.")
 sin = _real_function("Sin", "The sine.")
@@ -46,6 +45,35 @@ atanh = _real_function("Atanh", "The inverse hyperbolic tangent.")
 floor = _real_function("Floor", "The nearest whole number that is not above x.")
 ceil = _real_function("Ceil", "The nearest whole number that is not below x.")
 round = _real_function("Round", "The nearest whole number, and the even one of two.")
+
+
+def _shifted_exponents(total: Tensor) -> Tensor | None:
+    """s, if `total` is a sum of exp(s), and s is some x less its maximum over the axes of that sum."""
+    if total.primitive != "reduce" or total.attrs["combiner"] != "add" or total.inputs[0].primitive != "exp":
+        return None
+    shifted = total.inputs[0].inputs[0]
+    if shifted.primitive != "sub":
+        return None
+    x, peak = shifted.inputs
+    peak = peak.inputs[0] if peak.primitive == "broadcast" else peak
+    is_peak = peak.primitive == "reduce" and peak.inputs == (x,) and peak.attrs == {**total.attrs, "combiner": "max"}
+    return shifted if is_peak else None
+
+
+def log_sum_of_shifted(shifted: Tensor, axes: Sequence[int]) -> Tensor:
+    """log(sum(exp(shifted))) over `axes`, along which the maximum of `shifted` is 0."""
+    # The largest terms are exactly 1. Summed apart, they cannot round away the logarithm of a probability near 1.
+    is_peak = ir.equal(shifted, 0)
+    peaks = ir.reduce("add", ir.cast(is_peak, shifted.dtype), axes)
+    return log1p(peaks - 1 + ir.reduce("add", ir.where(is_peak, 0, exp(shifted)), axes))
+
+
+@operator("Log")
+def log(x: Tensor) -> Tensor:
+    """The natural logarithm."""
+    if (shifted := _shifted_exponents(x)) is not None:
+        return log_sum_of_shifted(shifted, x.attrs["axes"])
+    return in_floats(functools.partial(ir.apply, "log"), x)
 
 
 @operator("Neg")

@@ -8,6 +8,7 @@ from onnxjit import ir
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Shape, Tensor, dims, dtypes
 from onnxjit.ir.anchors import Step
+from onnxjit.ops.activations import softplus
 from onnxjit.ops.registry import operator
 
 Scalars = Sequence[Tensor]
@@ -29,7 +30,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], tuple[float, ...]]] = {
     "hardsigmoid": (lambda alpha, beta, x: ir.clamp(alpha * x + beta, 0, 1), (0.2, 0.5)),
     "elu": (lambda alpha, x: ir.where(x < 0, alpha * ir.apply("expm1", x), x), (1,)),
     "softsign": (lambda x: x / (1 + abs(x)), ()),
-    "softplus": (lambda x: ir.maximum(x, 0) + ir.apply("log1p", ir.apply("exp", -abs(x))), ()),
+    "softplus": (softplus, ()),
 }
 
 
