@@ -11,6 +11,7 @@ from models import model, noise
 
 import onnxjit
 from onnxjit.api import engine
+from onnxjit.runtime import linker
 
 
 class Labelled(onnxjit.InferenceSession):
@@ -40,6 +41,12 @@ def test_threads_that_need_one_variant_compile_it_once(compiled):
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork")
+def test_a_model_that_is_opened_again_is_not_linked_again(affine, monkeypatch):
+    affine.check(affine.open())
+    monkeypatch.delattr(linker, "link")
+    affine.check(affine.open())
+
+
 def test_a_forked_child_runs_and_compiles(affine, own_cache):
     session, large, busy = affine.open(intra_op_num_threads=2), noise(100_000, 3), threading.Event()
 

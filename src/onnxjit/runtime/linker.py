@@ -26,6 +26,12 @@ def link(code: bytes, *names: str) -> Any:
     return builder.link(_jit(), f"library{next(_numbers)}")
 
 
+@functools.lru_cache(16)
+def link_program(code: bytes) -> Any:
+    """The library of a program's "entry". Recent ones are shared, as LLVM keeps about 10 kB of each link for good."""
+    return link(code, "entry")
+
+
 class Support:
     """The code that all programs share. It is never unloaded, since the pool's threads run it."""
 

@@ -91,7 +91,7 @@ class Program:
         self.description, self.weights = artifact.description, artifact.weights
         self.support, self.threads, self.flush_denormals = support, threads, flush_denormals
         self.seed, self.context_numbers = seed, itertools.count()
-        self.library = linker.link(artifact.code, "entry")
+        self.library = linker.link_program(artifact.code)
         self.dtypes = [dtype_named(name) for name, _ in self.description["outputs"]]
         self.ranks = [rank for _, rank in self.description["outputs"]]
         first = abi.FIRST_ARRAY + input_count
