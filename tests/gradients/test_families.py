@@ -209,9 +209,18 @@ def test_gather_nd_sums_duplicates_to_the_same_bits(dtype):
         np.testing.assert_array_equal(found["x"], expected.astype(dtype), strict=True)
 
 
-def test_an_lstm_step_does_the_same_work_at_any_length():
+def scan(steps):
+    body = "g (float[] h, float[] e) => (float[] next, float[] out) { m = Mul(h, e) next = Sin(m) out = Exp(h) }"
+    return Row(
+        f"z, y = Scan<num_scan_inputs=1,body={body}>(s, x)", {"s": noise(2, 3, 4), "x": noise(steps, 2, 3, 4)}, None
+    )
+
+
+@pytest.mark.parametrize("layer", [lstm, scan])
+def test_a_step_does_the_same_work_at_any_length(layer):
     def elements_per_step(steps):
-        loops = [node for node in traced(lstm(steps), "xwrb") if node.primitive == "loop"]
+        row = layer(steps)
+        loops = [node for node in traced(row, row.feed) if node.primitive == "loop"]
         return [sum(x.size for x in loop.attrs["graphs"][0].nodes() if x.inputs) for loop in loops]
 
     assert len(elements_per_step(10)) == 2

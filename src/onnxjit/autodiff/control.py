@@ -1,5 +1,6 @@
 """Rules for branches and loops. Both run their graphs again, since a control node keeps nothing from inside."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 
 from onnxjit import ir
@@ -62,22 +63,39 @@ def _history(node: Tensor) -> list[Tensor]:
     return ir.loop(limit if known is None else known.item(), going, operands[:carried], step)[carried:]
 
 
+def _is_sparse(dx: Tensor) -> bool:
+    """Whether this is the cotangent of a tensor from which one gather reads."""
+    return dx.primitive == "scatter" and dx.attrs["combiner"] == "add" and ir.uniform(dx.inputs[0]) == 0
+
+
 @joint_rule("loop")
 def _loop(node: Tensor, cotangents: Mapping[int, Tensor], wanted: Sequence[int]) -> list[Tensor]:
     (body,), carried, operands = node.attrs["graphs"], node.attrs["carried"], node.inputs[2:]
     numbers, *history = _history(node)
     states = [index for index in range(carried) if dtypes.is_float(operands[index].dtype)]
     tracked = [*states, *(position - 2 for position in wanted if position - 2 >= carried)]
+    last = {i: cotangents[i] if i < carried and i in cotangents else zero_for(operands[i]) for i in tracked}
+
+    def back_through(iteration: Tensor, later: Sequence[Tensor]) -> dict[int, Tensor]:
+        arguments = [iteration, *(ir.take(stack, iteration, 0) for stack in history), *operands[carried:]]
+        seeds = {1 + index: dy for index, dy in zip(states, later, strict=False)}
+        seeds |= {1 + index: ir.take(dy, iteration, 0) for index, dy in cotangents.items() if index >= carried}
+        return dict(zip(tracked, _through(body, arguments, seeds, [1 + index for index in tracked]), strict=True))
+
+    # Adding each step's part to the whole of a scanned input would take quadratic time, so the parts are stacked.
+    with current_trace().nested() as trial:
+        found = back_through(ir.placeholder(None, (), dtypes.I64), [variable(last[index]) for index in states])
+    sparse = [index for index, dx in found.items() if index >= carried and _is_sparse(dx) and not trial.binds]
+    dense = [index for index in tracked if index not in sparse]
 
     def step(count: Tensor, totals: Sequence[Tensor]) -> Step:
-        iteration = -count + (numbers.shape[0] - 1)
-        arguments = [iteration, *(ir.take(stack, iteration, 0) for stack in history), *operands[carried:]]
-        seeds = {1 + index: total for index, total in zip(states, totals, strict=False)}
-        seeds |= {1 + index: ir.take(dy, iteration, 0) for index, dy in cotangents.items() if index >= carried}
-        found = _through(body, arguments, seeds, [1 + index for index in tracked])
-        updated = [dx if i < carried else total + dx for i, total, dx in zip(tracked, totals, found, strict=True)]
-        return ir.constant(True), updated, []
+        found = back_through(-count + (numbers.shape[0] - 1), totals)
+        updated = [found[i] if i < carried else total + found[i] for i, total in zip(dense, totals, strict=True)]
+        return ir.constant(True), updated, [part for index in sparse for part in found[index].inputs[1:]]
 
-    last = [cotangents[i] if i < carried and i in cotangents else zero_for(operands[i]) for i in tracked]
-    first = ir.loop(numbers.shape[0], None, last, step)
-    return [first[tracked.index(position - 2)] for position in wanted]
+    results = iter(ir.loop(numbers.shape[0], None, [last[index] for index in dense], step))
+    first = {index: next(results) for index in dense}
+    for index in sparse:
+        updates, *positions = itertools.islice(results, 1 + operands[index].rank)
+        first[index] = ir.scatter(last[index], positions, updates, "add")
+    return [first[position - 2] for position in wanted]
