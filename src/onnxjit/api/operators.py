@@ -37,6 +37,11 @@ def _latest_opset(domain: str) -> int:
     return max(schema.since_version for schema in onnx.defs.get_all_schemas() if schema.domain == domain)
 
 
+def _formal_schema(domain: str, name: str) -> Any:
+    """Untyped, because onnx's stubs leave out parts of a schema."""
+    return onnx.defs.get_schema(name, _latest_opset(domain), domain)
+
+
 def _default(attribute: Any) -> Any:
     if attribute.required:
         return Parameter.empty
@@ -56,7 +61,7 @@ class Operator:
 
     def __init__(self, domain: str, name: str) -> None:
         self.domain, self.name, self.opset = domain, name, _latest_opset(domain)
-        self._formal: Any = onnx.defs.get_schema(name, self.opset, domain)
+        self._formal = _formal_schema(domain, name)
         self._native = registry.find(domain, name, self.opset)
         self._output_range = self._formal.min_output, self._formal.max_output
         self._inputs = [(formal.type_str, formal.types, formal.is_homogeneous) for formal in self._formal.inputs]
