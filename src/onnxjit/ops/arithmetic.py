@@ -93,7 +93,7 @@ def sign(x: Tensor) -> Tensor:
     """1 above zero and -1 below it. Zero and NaN stay."""
     if not dtypes.is_float(x.dtype):
         return ir.clamp(x, -1 if dtypes.is_signed(x.dtype) else 0, 1)
-    return ir.where(x > 0, 1, ir.where(x < 0, -1, x))
+    return ir.where(x > 0, 1, ir.where(x < 0, -1, floor(x)))  # x itself would have a slope at 0
 
 
 @operator("Reciprocal")
