@@ -117,22 +117,37 @@ class Compiler:
 
 def trace(variant: Variant, function: Outputs) -> ir.Graph:
     named: dict[str, ir.Symbol] = {}
-    hints: dict[ir.Symbol, int] = {}
-    inputs = {}
-    for name, dtype, sizes in variant.inputs:
-        shape: list[ir.Dim] = []
-        for axis, size in enumerate(sizes):
-            if isinstance(size, int):
-                shape.append(size)
-                continue
-            symbol = ir.Symbol(size or f"{name}[{axis}]", 0, ir.dims.MAX_EXTENT)
-            shape.append(symbol := named.setdefault(size, symbol) if size and variant.optimistic else symbol)
-            if variant.shapes is not None:
-                hints.setdefault(symbol, dict(variant.shapes)[name][axis])
-        inputs[name] = ir.placeholder(name, shape, np.dtype(dtype))
-    with ir.Trace(variant.optimistic, hints=None if variant.shapes is None else hints) as traced:
+
+    def declared(name: str, axis: int, size: int | str | None) -> ir.Dim:
+        if isinstance(size, int):
+            return size
+        symbol = ir.Symbol(size or f"{name}[{axis}]", 0, ir.dims.MAX_EXTENT)
+        return named.setdefault(size, symbol) if size and variant.optimistic else symbol
+
+    shapes = [[declared(name, *axis) for axis in enumerate(sizes)] for name, _, sizes in variant.inputs]
+    graph, alike = _trace_with(variant, function, shapes)
+    # Sizes that are assumed equal become one symbol, or kernels could not merge their loops.
+    unified = shapes
+    for pair in alike:
+        places = [[(i, j) for i, shape in enumerate(shapes) for j, n in enumerate(shape) if n is size] for size in pair]
+        if all(places) and not any(isinstance(size, int) for size in pair):
+            kept, dropped = (unified[i][j] for (i, j), *_ in places)
+            unified = [[kept if size is dropped else size for size in shape] for shape in unified]
+    return graph if unified is shapes else _trace_with(variant, function, unified)[0]
+
+
+def _trace_with(
+    variant: Variant, function: Outputs, shapes: Sequence[Sequence[ir.Dim]]
+) -> tuple[ir.Graph, list[tuple[ir.Dim, ir.Dim]]]:
+    declared = zip(variant.inputs, shapes, strict=True)
+    inputs = {name: ir.placeholder(name, shape, np.dtype(dtype)) for (name, dtype, _), shape in declared}
+    hints: dict[ir.Symbol, int] | None = None
+    if variant.shapes is not None:
+        fed = (pair for name, x in inputs.items() for pair in zip(x.shape, dict(variant.shapes)[name], strict=True))
+        hints = {symbol: size for symbol, size in reversed(list(fed)) if isinstance(symbol, ir.Symbol)}
+    with ir.Trace(variant.optimistic, hints=hints) as traced:
         outputs = function({**inputs, **_pinned(variant, inputs)})
-    return traced.graph(list(inputs.values()), outputs)
+    return traced.graph(list(inputs.values()), outputs), traced.alike
 
 
 def program(variant: Variant, target: Target, function: Outputs) -> Artifact:

@@ -177,6 +177,7 @@ class Trace:
     iteration: Tensor | None = None  # of a loop body
     draws: Iterator[int] = field(default_factory=itertools.count)  # numbers each use of `entropy`
     guards: dict[Dim, Guard] = field(default_factory=dict)
+    alike: list[tuple[Dim, Dim]] = field(default_factory=list)  # sizes that a broadcast assumed to be equal
     binds: dict[Symbol, Tensor] = field(default_factory=dict)
     known: dict[Any, Any] = field(default_factory=dict)  # so that equal expressions are one object
 

@@ -108,7 +108,10 @@ def conform(x: Tensor, shape: Sequence[Dim], what: str) -> Tensor:
 
 
 def _likely_equal(a: Dim, b: Dim) -> bool:
-    return assume(dims.equal(a, b))
+    holds = assume(dims.equal(a, b))
+    if holds and a != b:
+        current_trace().alike.append((a, b))
+    return holds
 
 
 def _likely_one(size: Dim) -> bool:

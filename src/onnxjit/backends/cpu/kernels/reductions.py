@@ -1,5 +1,7 @@
 """Reductions, and the kernels that reduce a row and then rewrite it: normalize and softmax."""
 
+import functools
+import math
 from collections.abc import Callable, Sequence
 
 from onnxjit.backends.cpu import maths
@@ -11,7 +13,7 @@ from onnxjit.backends.cpu.task import SINGLE, Lanes, Task
 from onnxjit.backends.cpu.values import Pointer, Value
 from onnxjit.ir import Dim, DType, Shape, dims, dtypes
 from onnxjit.ir.plan import Kernel
-from onnxjit.ir.scalar import Access
+from onnxjit.ir.scalar import Access, Load
 
 BLOCK = 128  # terms that one accumulator adds before they join the total, which keeps long sums accurate
 CHAINS = 4  # independent accumulators, to hide the latency of an addition
@@ -115,64 +117,64 @@ def reduce(task: Task, kernel: Kernel) -> None:
             finish([*row, lanes.index], lanes, (totals + (lanes.first - first * width)).load(width))
 
 
-class _Rows:
-    """What normalize and softmax share: each row is computed once, into scratch, and then read from there."""
+class _Row:
+    """One row of a normalisation. A prologue is computed once, into scratch; a plain operand is read where it lies."""
 
-    def __init__(self, task: Task, kernel: Kernel, axes: Sequence[int]) -> None:
-        self.task, self.axes, (self.x,), self.output = task, axes, kernel.operands, kernel.output
-        self.kept, self.reduced = _split_axes(self.x, self.output, axes, rewrites=True)
-        self.shape, self.width = self.reduced.shape, task.width(self.x.dtype)
+    def __init__(self, task: Task, x: Access, loops: Loops, index: Callable[[Shape], Shape]) -> None:
+        self.task, self.x, self.shape, self.width = task, x, loops.shape, task.width(x.dtype)
+        self.index = lambda inner, lanes: index(loops.index([*inner, lanes.index]))
         self.padded = (*self.shape[:-1], dims.round_up(self.shape[-1], self.width))
-        self.saved = task.scratch(self.x.dtype, dims.product(self.padded))
-        cycles = dims.product(self.kept.shape) * (
-            dims.product(self.padded) // self.width * (cost(self.x, self.output) + 4) + 60
-        )
-        self.rows = task.span(*task.divide(dims.product(self.kept.shape), cycles), self.kept.shape)
+        is_plain = isinstance(x.value, Load) and dims.stride(x.value.position, x.axes[-1]) == 1
+        self.saved = None if is_plain else task.scratch(x.dtype, dims.product(self.padded))
 
-    def place(self, inner: Sequence[Dim], lanes: Lanes) -> Pointer:
-        return self.saved + dims.flatten([*inner, lanes.first], self.padded)
+    def compute(self, inner: Shape, lanes: Lanes) -> Value:
+        value = render(self.task, self.x.at(*self.index(inner, lanes)), lanes)
+        if self.saved is not None:
+            (self.saved + dims.flatten([*inner, lanes.first], self.padded)).store(value)
+        return value
 
-    def index(self, row: Shape, inner: Sequence[Dim], lanes: Lanes) -> Shape:
-        return interleave(self.axes, self.reduced.index([*inner, lanes.index]), self.kept.index(row))
+    def recall(self, inner: Shape, lanes: Lanes) -> Value:
+        if self.saved is None:
+            return self.compute(inner, lanes)
+        return (self.saved + dims.flatten([*inner, lanes.first], self.padded)).load(self.width)
 
-    def element(self, row: Shape, inner: Sequence[Dim], lanes: Lanes) -> Value:
-        return render(self.task, self.x.at(*self.index(row, inner, lanes)), lanes)
+    def moments(self, term: Callable[[Shape, Lanes], Value]) -> list[Value]:
+        """The mean and the mean square of the terms."""
 
-    def write(self, row: Shape, result: Callable[[Value], Value]) -> None:
-        for inner in self.task.nest(self.shape[:-1]):
-            for lanes in self.task.vectors(self.shape[-1], self.width, together=side_by_side(self.output)):
-                value = result(self.place(inner, lanes).load(self.width))
-                render(self.task, self.output.at(*self.index(row, inner, lanes)), lanes, value)
+        def powers(inner: Shape, lanes: Lanes) -> list[Value]:
+            return [value := term(inner, lanes), value * value]
+
+        totals = fold(self.task, self.shape, self.width, self.x.dtype, ["add"] * 2, powers, 2)
+        return [total / dims.product(self.shape) for total in totals]
 
 
 def normalize(task: Task, kernel: Kernel) -> None:
-    rows = _Rows(task, kernel, kernel.attrs["axes"])
-    for row in rows.rows:
-        _normalize_row(task, rows, row, kernel.attrs["epsilon"], kernel.attrs["centre"])
+    (x,), output, axes = kernel.operands, kernel.output, kernel.attrs["axes"]
+    kept, reduced = _split_axes(x, output, axes, rewrites=True)
+    rows = dims.product(kept.shape)
+    cycles = dims.product(x.shape) // task.width(x.dtype) * (cost(x, output) + 3) + rows * 60
+    for at in task.span(*task.divide(rows, cycles), kept.shape):
+        row = _Row(task, x, reduced, functools.partial(interleave, axes, others=kept.index(at)))
+        mean, rest, variance = _statistics(task, row, kernel.attrs["centre"])
+        scale = 1 / (variance + kernel.attrs["epsilon"]).intrinsic("sqrt")
+        for inner in task.nest(row.shape[:-1]):
+            for lanes in task.vectors(row.shape[-1], row.width, together=side_by_side(output)):
+                unit = (row.recall(inner, lanes) - mean - rest) * scale
+                render(task, output.at(*row.index(inner, lanes)), lanes, unit)
 
 
-def _normalize_row(task: Task, rows: _Rows, row: Shape, epsilon: float, centre: bool) -> None:
-    dtype, width = rows.x.dtype, rows.width
-    count = task.value(dims.product(rows.shape), dtype)
-
-    def save(inner: Shape, lanes: Lanes) -> list[Value]:
-        rows.place(inner, lanes).store(value := rows.element(row, inner, lanes))
-        return [value if centre else value * value]
-
-    mean = fold(task, rows.shape, width, dtype, ["add"], save, CHAINS if cost(rows.x) < 4 else 1)[0] / count
+def _statistics(task: Task, row: _Row, centre: bool) -> tuple[Value, Value, Value]:
+    """The mean, what rounding took from it, and the variance."""
+    (mean, square), zero = row.moments(row.compute), task.value(0, row.x.dtype)
     if not centre:
-        scale = 1 / (mean + epsilon).intrinsic("sqrt")
-        rows.write(row, lambda x: x * scale)
-        return
-
-    def deviations(inner: Shape, lanes: Lanes) -> list[Value]:
-        deviation = rows.place(inner, lanes).load(width) - mean
-        return [deviation, deviation * deviation]
-
-    # The deviations' own mean is what rounding took from the first one.
-    rest, square = (total / count for total in fold(task, rows.shape, width, dtype, ["add"] * 2, deviations, 2))
-    scale = 1 / ((square - rest * rest).at_least(0) + epsilon).intrinsic("sqrt")
-    rows.write(row, lambda x: (x - mean - rest) * scale)
+        return zero, zero, square
+    rest, variance = (task.variable(start, row.x.dtype) for start in (zero, square - mean * mean))
+    # That difference is accurate to a bit while the mean is within the spread. Otherwise take the deviations.
+    with task.when(~((mean * mean < variance.value) & (square < math.inf))):
+        offset, square = row.moments(lambda inner, lanes: row.recall(inner, lanes) - mean)
+        rest.set(offset)
+        variance.set((square - offset * offset).at_least(0))
+    return mean, rest.value, variance.value
 
 
 def exponentiate(task: Task, row: Pointer, length: Dim, element: Callable[[Lanes], Value]) -> Value:
