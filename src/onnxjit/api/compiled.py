@@ -8,6 +8,7 @@ import numpy as np
 from onnxjit import compiler
 from onnxjit.api import environment, traced
 from onnxjit.api.engine import MAX_CALLS, Programs, Settings
+from onnxjit.api.providers import Provider
 from onnxjit.errors import Fail
 from onnxjit.ir import Tensor
 from onnxjit.runtime import cache
@@ -24,7 +25,7 @@ class Compiled(Programs):
 
     def __init__(self, body: Body, fixed_sizes: bool, key: Any = None) -> None:
         defaults = environment.defaults
-        super().__init__(Settings(defaults.threads, False, False, defaults.seed, -1, {}, {}))
+        super().__init__(Settings(defaults.threads, False, False, defaults.seed, -1, {}, {}, Provider()))
         self._body, self._fixed_sizes, self._key = body, fixed_sizes, key
 
     def run(self, feed: list[np.ndarray]) -> tuple[list[np.ndarray], Call]:

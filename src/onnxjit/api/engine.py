@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from onnxjit.api import custom, environment, feeds, signature
+from onnxjit.api.providers import Provider
 from onnxjit.api.source import Source
 from onnxjit.backends.cpu import targets
 from onnxjit.errors import Fail, Unsupported
@@ -58,6 +59,7 @@ class Settings(NamedTuple):
     log_threshold: int
     sizes_by_name: Mapping[str, int]
     sizes_by_denotation: Mapping[str, int]
+    provider: Provider
 
 
 class Programs(abc.ABC):

@@ -29,7 +29,8 @@ class Profile:
         """Something that ends now, and the stages that it ran."""
         for stage in stages:
             label, times = f"{stage['name']}_kernel_time", (stage["start_ns"], stage["duration_ns"])
-            self._add("Node", label, *times, op_name=stage["kind"], nodes=stage["nodes"])
+            details = {key: stage[key] for key in ("nodes", "operations", "bytes") if key in stage}
+            self._add("Node", label, *times, op_name=stage["kind"], **details)
         self._add("Session", name, start_ns, time.perf_counter_ns() - start_ns)
 
     def write(self) -> str:

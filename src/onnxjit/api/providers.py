@@ -2,13 +2,22 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from onnxjit.errors import Fail, InvalidArgument
 
 CPU = "CPUExecutionProvider"
 Providers = Sequence[str | tuple[str, Mapping[Any, Any]]]
 ProviderOptions = Sequence[Mapping[Any, Any]]
+
+
+class Provider(NamedTuple):
+    name: str = CPU
+    options: tuple[tuple[str, str], ...] = ()
+
+    def listing(self) -> dict[str, dict[str, str]]:
+        """A session's providers with their options. As in onnxruntime, the CPU is always the last."""
+        return {self.name: dict(self.options), CPU: {}}
 
 
 def get_available_providers() -> list[str]:
@@ -38,16 +47,16 @@ def _names(providers: Providers, options: ProviderOptions | None) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def choose(providers: Providers | None, options: ProviderOptions | None, may_fall_back: bool) -> list[str]:
+def choose(providers: Providers | None, options: ProviderOptions | None, may_fall_back: bool) -> Provider:
     """The first available provider. Those that are passed over get a warning each."""
     names = _names([providers] if isinstance(providers, str) else providers, options) if providers else []
     if not may_fall_back and CPU in names:
         raise InvalidArgument(f"the providers include {CPU}, but session.disable_cpu_ep_fallback is set")
     for name in names:
         if name in get_available_providers():
-            return [name]
+            return Provider(name)
         reason = f"onnxjit has no back end for it, only {get_available_providers()}"
         warnings.warn(f"the provider {name!r} is unavailable: {reason}", stacklevel=4)
     if not may_fall_back:
         raise Fail(f"none of the providers {names} is available, and session.disable_cpu_ep_fallback is set")
-    return [CPU]
+    return Provider()

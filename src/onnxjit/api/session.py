@@ -13,7 +13,7 @@ from onnxjit.api.engine import Engine, Settings
 from onnxjit.api.model_gradients import ModelGradients
 from onnxjit.api.options import GraphOptimizationLevel, RunOptions, SessionOptions
 from onnxjit.api.profile import Profile
-from onnxjit.api.providers import ProviderOptions, Providers, choose
+from onnxjit.api.providers import Provider, ProviderOptions, Providers, choose
 from onnxjit.api.source import Source
 from onnxjit.api.values import OrtValue
 from onnxjit.errors import Fail, InvalidArgument, Unsupported
@@ -35,7 +35,7 @@ class ModelMetadata(NamedTuple):
     custom_metadata_map: dict[str, str]
 
 
-def _settings(options: SessionOptions) -> Settings:
+def _settings(options: SessionOptions, provider: Provider) -> Settings:
     return Settings(
         threads=options.intra_op_num_threads if options.use_per_session_threads else environment.defaults.threads,
         exact=options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL,
@@ -44,6 +44,7 @@ def _settings(options: SessionOptions) -> Settings:
         log_threshold=options.log_severity_level,
         sizes_by_name=options._sizes_by_name,
         sizes_by_denotation=options._sizes_by_denotation,
+        provider=provider,
     )
 
 
@@ -67,17 +68,20 @@ class InferenceSession:
         self._profile = Profile(options.profile_file_prefix) if options.enable_profiling else None
         self._profiling_start_time_ns = self._profile.start_time_ns if self._profile else 0
         start = time.perf_counter_ns()
-        self._choose_providers(providers, provider_options)
+        provider = self._choose_provider(providers, provider_options)
         folder = options._entries.get("session.model_external_initializers_file_folder_path")
-        self._engine = Engine(Source(path_or_bytes, folder, options._initializers, options._files), _settings(options))
+        self._open(Source(path_or_bytes, folder, options._initializers, options._files), provider)
         # Libraries built on onnxruntime read this attribute.
         self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
         self._output_numbers = {d["name"]: number for number, d in enumerate(self._engine.signature["outputs"])}
-        self._gradients = ModelGradients(self._engine)
         if options.optimized_model_filepath:
             self._engine.save(options.optimized_model_filepath)
         if self._profile:
             self._profile.record("session_initialization", start)
+
+    def _open(self, source: Source, provider: Provider) -> None:
+        self._engine = Engine(source, _settings(self._sess_options, provider))
+        self._gradients = ModelGradients(self._engine)
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
@@ -175,20 +179,23 @@ class InferenceSession:
     def get_session_options(self) -> SessionOptions:
         return self._sess_options
 
-    def _choose_providers(self, providers: Providers | None, provider_options: ProviderOptions | None) -> None:
+    def _choose_provider(self, providers: Providers | None, provider_options: ProviderOptions | None) -> Provider:
         may_fall_back = not self._sess_options._is_set("session.disable_cpu_ep_fallback")
-        self._providers = choose(providers or self._sess_options._providers, provider_options, may_fall_back)
+        return choose(providers or self._sess_options._providers, provider_options, may_fall_back)
 
     def set_providers(
         self, providers: Providers | None = None, provider_options: ProviderOptions | None = None
     ) -> None:
-        self._choose_providers(providers, provider_options)
+        provider, engine = self._choose_provider(providers, provider_options), self._engine
+        if provider != engine.settings.provider:
+            self._open(engine.source, provider)
+            self._engine.allow_feeding(engine.optional)
 
     def get_providers(self) -> list[str]:
-        return list(self._providers)
+        return list(self.get_provider_options())
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return {name: {} for name in self._providers}
+        return self._engine.settings.provider.listing()
 
     def disable_fallback(self) -> None:
         """A run that fails is never tried again on another provider, so there is nothing to switch."""

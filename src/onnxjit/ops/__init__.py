@@ -20,6 +20,8 @@ from onnxjit.ops import (
     indexing,
     linear,
     logic,
+    microsoft,
+    ml,
     normalization,
     optimizers,
     optionals,

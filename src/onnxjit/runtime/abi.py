@@ -15,7 +15,8 @@ WEIGHTS = 6
 STOP = 7  # the address of a word that ends loops when it is not 0
 FLUSH_DENORMALS = 8
 STAGE = 9  # the number of the stage that is running
-VALUES = 10  # what a message's {} stand for
+OPERATIONS, TRAFFIC = 10, 11  # of that stage, for profiles
+VALUES = 12  # what a message's {} stand for
 MAX_VALUES = 64
 SLOTS = VALUES + MAX_VALUES
 

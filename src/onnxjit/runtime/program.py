@@ -150,7 +150,8 @@ class Program:
             start = time.perf_counter_ns()
             parallel(*arguments)
             duration, stage = time.perf_counter_ns() - start, self.description["stages"][context.words[abi.STAGE]]
-            timings.append({**stage, "start_ns": start, "duration_ns": duration})
+            work = {"operations": context.words[abi.OPERATIONS], "bytes": context.words[abi.TRAFFIC]}
+            timings.append({**stage, **work, "start_ns": start, "duration_ns": duration})
 
         return _PARALLEL(timed)
 

@@ -1,12 +1,12 @@
 """The entry point: a Plan's steps as one native function. `runtime.abi` describes its context."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from onnxjit.backends.cpu import control
-from onnxjit.backends.cpu.kernels import attention, contract, loops, ordering, recurrent, reductions, window, winograd
+from onnxjit.backends.cpu import control, work
+from onnxjit.backends.cpu.kernels.table import KERNELS
 from onnxjit.backends.cpu.language import Function, Module
 from onnxjit.backends.cpu.render import SEED
 from onnxjit.backends.cpu.task import CACHE_LINE, CONTEXT, THREADS, Message, Task
@@ -18,20 +18,6 @@ from onnxjit.ir.plan import Allocate, AllocateOutput, Bind, Control, Plan, Stage
 from onnxjit.ir.scalar import Buffer
 from onnxjit.runtime import abi
 
-KERNELS: dict[str, Callable[..., None]] = {
-    "loop": loops.loop,
-    "scatter": loops.scatter,
-    "reduce": reductions.reduce,
-    "normalize": reductions.normalize,
-    "softmax": reductions.softmax,
-    "scan": ordering.scan,
-    "argsort": ordering.argsort,
-    "contract": contract.contract,
-    "window": window.window,
-    "winograd": winograd.winograd,
-    "attention": attention.attention,
-    "recurrent": recurrent.recurrent,
-}
 MAX_ARGUMENTS = 4096
 MAX_BYTES = 2.0**46  # of one buffer, so that sums of sizes cannot overflow
 
@@ -183,8 +169,9 @@ class Entry(Function):
             for at, argument in enumerate(task.arguments):
                 self.arguments[at] = self._argument(argument)
             launch, function = self.module.routine(_launch, self.scratch_slot), f"ptr @{self.module.define(task)}"
-            work = function, self.arguments, task.count, task.scratch_bytes
-            status = self.call_integer(launch, self.context, *work, len(self.stages) - 1)
+            self.context[abi.OPERATIONS], self.context[abi.TRAFFIC] = work.operations(stage), work.traffic(stage)
+            job = function, self.arguments, task.count, task.scratch_bytes
+            status = self.call_integer(launch, self.context, *job, len(self.stages) - 1)
             with self.when(status):
                 self.leave(status)
 
