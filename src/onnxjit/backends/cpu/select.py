@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
+from onnxjit.backends import statistics
 from onnxjit.backends.cpu.kernels import window
 from onnxjit.backends.cpu.kernels.tile import Tiling
-from onnxjit.backends.cpu.selection import convolutions, products, statistics
-from onnxjit.backends.cpu.selection.memory import packed, stored
+from onnxjit.backends.cpu.selection import convolutions, products
+from onnxjit.backends.cpu.selection.panels import packed
 from onnxjit.backends.cpu.targets import Target
+from onnxjit.backends.operands import stored
 from onnxjit.ir import Graph, Tensor, dims
 from onnxjit.ir.build import remake, rewrite
 from onnxjit.ir.plan import Kernel

@@ -8,9 +8,10 @@ from onnxjit import ir
 from onnxjit.backends.cpu.kernels import winograd
 from onnxjit.backends.cpu.kernels.tile import Tiling
 from onnxjit.backends.cpu.selection import integers
-from onnxjit.backends.cpu.selection.memory import packed_once, reshaped, stored
+from onnxjit.backends.cpu.selection.panels import packed_once
 from onnxjit.backends.cpu.selection.products import contract, has_few_columns, summed
 from onnxjit.backends.cpu.targets import Target
+from onnxjit.backends.operands import reshaped, stored
 from onnxjit.ir import Shape, Tensor, dims, dtypes
 from onnxjit.ir.build import make
 

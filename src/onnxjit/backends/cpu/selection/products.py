@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from onnxjit import ir
 from onnxjit.backends.cpu.kernels.tile import Tiling
 from onnxjit.backends.cpu.selection import integers
-from onnxjit.backends.cpu.selection.memory import is_weight, packed, packed_once, reshaped, stored
-from onnxjit.backends.cpu.selection.statistics import reduce_in_steps
+from onnxjit.backends.cpu.selection.panels import packed, packed_once
 from onnxjit.backends.cpu.targets import Target
+from onnxjit.backends.operands import is_weight, reshaped, stored
+from onnxjit.backends.statistics import reduce_in_steps
 from onnxjit.ir import Dim, Shape, Tensor, dims, primitives
 from onnxjit.ir.build import make
 from onnxjit.passes.elements import source_index

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from onnxjit import ir
-from onnxjit.backends.cpu.selection.memory import reshaped, stored
+from onnxjit.backends.operands import reshaped, stored
 from onnxjit.ir import Tensor, dims, dtypes
 
 PARALLEL_REDUCTION = 16384  # elements: a reduction of more is split, if it has too few results to share out

@@ -1,25 +1,9 @@
-"""Saying how operands lie in memory."""
+"""Packing the right operand of a product into panels."""
 
 from onnxjit import ir
+from onnxjit.backends.operands import is_weight, reshaped, stored
 from onnxjit.ir import Tensor, dims, primitives
 from onnxjit.ir.build import make, remake
-
-
-def stored(x: Tensor) -> Tensor:
-    """`x`, in a dense buffer."""
-    return x if x.primitive == "constant" else make("stored", [x], x.shape, x.dtype)
-
-
-def reshaped(x: Tensor, *shape: ir.Dim) -> Tensor:
-    """A reshape that is known to fit."""
-    return make("reshape", [x], shape, x.dtype)
-
-
-def is_weight(x: Tensor, effort: int = 8) -> bool:
-    """Whether `x` is a constant, or is computed from constants by a few steps."""
-    return x.primitive == "constant" or (
-        effort > 0 and bool(x.inputs) and all(is_weight(y, effort - 1) for y in x.inputs)
-    )
 
 
 def in_panels(b: Tensor, panel: int) -> Tensor:
