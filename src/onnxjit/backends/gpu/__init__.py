@@ -1,0 +1,1 @@
+"""What the GPU back ends share at compile time. `interface` says what a back end supplies."""
