@@ -15,7 +15,7 @@ class Exemption(NamedTuple):
 
 
 EXEMPTIONS = [
-    Exemption(r"equal_string.*|regex_full_match_.*|string_.*|strnormalizer_.*", True, "Strings are not supported."),
+    Exemption(r"regex_full_match_.*|string_.*|strnormalizer_.*", True, "Strings are not supported."),
     Exemption(
         r"sequence_.*|split_to_sequence_.*|identity_sequence|if_seq|loop13_seq", True, "Sequences are not supported."
     ),

@@ -94,16 +94,16 @@ def test_everything_unsupported_is_named_at_once():
         then_branch = g () => (r) { r = vendor.Deep(x) }, else_branch = g () => (r) { r = Nonesuch(x) }>"""
     proto = with_functions(body, "F(a) => (b) { b = other.Inner(a) }", "Unused(a) => (b) { b = other.Never(a) }")
     floats = helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, None)
-    proto.graph.input.append(helper.make_tensor_value_info("text", onnx.TensorProto.STRING, [1]))
-    proto.graph.input.append(helper.make_value_info("list", helper.make_sequence_type_proto(floats)))
-    proto.graph.input.append(helper.make_value_info("maybe", helper.make_optional_type_proto(floats)))
-    proto.graph.output[0].type.CopyFrom(helper.make_map_type_proto(onnx.TensorProto.INT64, floats))
+    maps = helper.make_sequence_type_proto(helper.make_map_type_proto(onnx.TensorProto.INT64, floats))
+    proto.graph.input.append(helper.make_tensor_value_info("wave", onnx.TensorProto.COMPLEX64, [1]))
+    proto.graph.input.append(helper.make_value_info("maps", maps))
+    proto.graph.output[0].type.CopyFrom(helper.make_sequence_type_proto(helper.make_sequence_type_proto(floats)))
     with pytest.raises(Unsupported) as caught:
         Translator(proto, None).check_supported()
     assert str(caught.value) == (
         "unsupported operators: Deep (vendor), Inner (other), Nonesuch (ai.onnx); "
-        "unsupported inputs: 'text' of type tensor(string), 'list' of type seq(tensor(float)), "
-        "'maybe' of type optional(tensor(float)); unsupported outputs: 'y' of type map(int64,tensor(float))"
+        "unsupported inputs: 'wave' of type tensor(complex64), 'maps' of type seq(map(int64,tensor(float))); "
+        "unsupported outputs: 'y' of type seq(seq(tensor(float)))"
     )
 
 

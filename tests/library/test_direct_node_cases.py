@@ -8,6 +8,7 @@ from test_node_cases import as_array, assert_values_match
 
 from onnxjit import ops
 from onnxjit.api.operators import snake_case
+from onnxjit.frontend.interface import is_plain
 
 
 def is_a_call(name):
@@ -15,6 +16,8 @@ def is_a_call(name):
     model = cases()[name].model
     node, opsets = model.graph.node[0], {entry.domain: entry.version for entry in model.opset_import}
     if len(model.graph.node) > 1 or exemption_for(name) or any(a.HasField("g") for a in node.attribute):
+        return False
+    if not all(is_plain(value.type) for value in (*model.graph.input, *model.graph.output)):
         return False
     return onnx.defs.get_schema(node.op_type, node.domain).since_version <= opsets[node.domain]
 

@@ -7,9 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import numpy as np
-
-Callback = Callable[[list[np.ndarray], Any, str], object]
+Callback = Callable[[list[Any], Any, str], object]
 
 
 @functools.cache
@@ -20,7 +18,7 @@ def _executor() -> ThreadPoolExecutor:
 os.register_at_fork(after_in_child=_executor.cache_clear)
 
 
-def submit(run: Callable[[], list[np.ndarray]], callback: Callback, user_data: Any) -> None:
+def submit(run: Callable[[], list[Any]], callback: Callback, user_data: Any) -> None:
     def task() -> None:
         try:
             outputs, problem = run(), ""

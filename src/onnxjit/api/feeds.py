@@ -10,10 +10,10 @@ from onnxjit.errors import InvalidArgument
 from onnxjit.runtime.program import dtype_named
 
 MAX_EXTENT = 2**31 - 1
-Declaration = Mapping[str, Any]  # see frontend.reader.describe
+Declaration = Mapping[str, Any]  # see frontend.interface.parts
 
 
-def _array(declared: Declaration, value: Any) -> np.ndarray:
+def array(declared: Declaration, value: Any) -> np.ndarray:
     name, dtype, sizes = declared["name"], dtype_named(declared["dtype"]), declared["sizes"]
     if isinstance(value, OrtValue):
         value = value.numpy()
@@ -58,4 +58,4 @@ def check_names(feed: Any, required: Sequence[Declaration], optional: Sequence[D
 def checked(feed: Any, required: Sequence[Declaration], optional: Sequence[Declaration]) -> dict[str, np.ndarray]:
     """Dense arrays for the model's inputs, in its order. The feed itself is left as it is."""
     check_names(feed, required, optional)
-    return {d["name"]: _array(d, feed[d["name"]]) for d in (*required, *optional) if d["name"] in feed}
+    return {d["name"]: array(d, feed[d["name"]]) for d in (*required, *optional) if d["name"] in feed}

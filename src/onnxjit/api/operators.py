@@ -71,7 +71,9 @@ class Operator:
 
     def _parameters(self) -> list[Parameter]:
         if self._native:
-            own = [p for p in inspect.signature(self._native).parameters.values() if p.name != "output_count"]
+            own = [
+                p for p in inspect.signature(self._native).parameters.values() if p.name not in schemas.ABOUT_OUTPUTS
+            ]
             inputs = [p for p in own if p.kind < p.KEYWORD_ONLY]
             attributes = [p for p in own if p.kind == p.KEYWORD_ONLY]
             if own and own[-1].kind == Parameter.VAR_KEYWORD:
@@ -159,6 +161,8 @@ class Operator:
         attributes = {name: traced.on_tensors(x) if callable(x) else x for name, x in attributes.items()}
         if parameters.counts_outputs and "output_count" in self.signature.parameters:
             attributes["output_count"] = count
+        if parameters.names_outputs:
+            attributes["outputs_wanted"] = [True] * count
         results = native(*inputs, *[None] * (parameters.least - len(inputs)), **attributes)
         return [results] if isinstance(results, Tensor) else results
 

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnxjit.api import environment, feeds
+from onnxjit.api import environment, feeds, signature
 from onnxjit.api.binding import IOBinding
+from onnxjit.api.containers import Containers
 from onnxjit.api.engine import Engine, Settings
 from onnxjit.api.model_gradients import ModelGradients
 from onnxjit.api.options import GraphOptimizationLevel, RunOptions, SessionOptions
@@ -73,7 +74,7 @@ class InferenceSession:
         self._open(Source(path_or_bytes, folder, options._initializers, options._files), provider)
         # Libraries built on onnxruntime read this attribute.
         self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
-        self._output_numbers = {d["name"]: number for number, d in enumerate(self._engine.signature["outputs"])}
+        self._output_numbers = {output.name: number for number, output in enumerate(self._arguments("outputs"))}
         if options.optimized_model_filepath:
             self._engine.save(options.optimized_model_filepath)
         if self._profile:
@@ -81,15 +82,17 @@ class InferenceSession:
 
     def _open(self, source: Source, provider: Provider) -> None:
         self._engine = Engine(source, _settings(self._sess_options, provider))
+        self._containers = Containers(self._engine) if "declared" in self._engine.signature else None
+        self._runner = self._containers or self._engine
         self._gradients = ModelGradients(self._engine)
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
-    ) -> list[np.ndarray]:
+    ) -> list[Any]:
         """The named outputs, or all of them."""
         numbers = self._numbers(output_names) if output_names else None
         if run_options is None and self._profile is None:
-            outputs = self._engine.run(input_feed)
+            outputs = self._runner.run(input_feed)
         else:
             outputs = self._run_watched(input_feed, run_options)
         return outputs if numbers is None else [outputs[number] for number in numbers]
@@ -103,7 +106,13 @@ class InferenceSession:
 
         `wrt` defaults to the float inputs. From now on, feeds may give the initializers in it new values.
         """
-        return self._gradients.vjp(input_feed, output_gradients, wrt)
+        if self._containers is None:
+            return self._gradients.vjp(input_feed, output_gradients, wrt)
+        if odd := [x for x in (*self.get_inputs(), *self.get_outputs()) if not x.type.startswith("tensor")]:
+            raise Unsupported(
+                f"gradients need inputs and outputs that are tensors, but {odd[0].name!r} is {odd[0].type}"
+            )
+        return self._containers.call(self._gradients.vjp, input_feed, output_gradients, wrt)[0]
 
     def get_weights(self, names: Sequence[str] | None = None) -> dict[str, np.ndarray]:
         """Copies of the named float initializers, or of all. From now on, feeds may give them new values."""
@@ -117,17 +126,17 @@ class InferenceSession:
         except KeyError as error:
             raise InvalidArgument(f"the model's outputs are {list(self._output_numbers)}, not {error}") from None
 
-    def _run_watched(self, feed: Mapping[str, Any], options: RunOptions | None) -> list[np.ndarray]:
+    def _run_watched(self, feed: Mapping[str, Any], options: RunOptions | None) -> list[Any]:
         if not isinstance(options, RunOptions | None):
             raise TypeError(f"run_options must be onnxjit's RunOptions, got {type(options)}")
         if options and options.terminate:
             raise Fail("the run was not started, as RunOptions.terminate is set")
         stop, profile = options._stop if options else None, self._profile
         if profile is None:
-            return self._engine.run(feed, stop)
+            return self._runner.run(feed, stop)
         stages: list[dict[str, Any]] = []
         start = time.perf_counter_ns()
-        outputs = self._engine.run(feed, stop, stages)
+        outputs = self._runner.run(feed, stop, stages)
         profile.record("model_run", start, stages)
         return outputs
 
@@ -135,14 +144,17 @@ class InferenceSession:
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, Any],
-        callback: Callable[[list[np.ndarray], Any, str], object],
+        callback: Callable[[list[Any], Any, str], object],
         user_data: Any,
         run_options: RunOptions | None = None,
     ) -> None:
         """Run on another thread, which then calls `callback(outputs, user_data, error message or "")`."""
         from onnxjit.api import background
 
-        feeds.check_names(input_feed, self._engine.signature["inputs"], self._engine.optional)
+        if self._containers:
+            self._containers.check_names(input_feed)
+        else:
+            feeds.check_names(input_feed, self._engine.signature["inputs"], self._engine.optional)
         names, feed = output_names and output_names[:], dict(input_feed)
         background.submit(lambda: self._run(names, feed, run_options), callback, user_data)
 
@@ -161,7 +173,7 @@ class InferenceSession:
         iobinding._run(self, run_options)
 
     def _arguments(self, kind: str) -> list[NodeArg]:
-        return [NodeArg(d["name"], d["type"], list(d["shape"] or ())) for d in self._engine.signature[kind]]
+        return [NodeArg(*fields) for fields in signature.shown(self._engine.signature, kind)]
 
     def get_inputs(self) -> list[NodeArg]:
         return self._arguments("inputs")

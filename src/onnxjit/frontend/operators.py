@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import onnx
 
 from onnxjit.errors import Error, InvalidArgument, InvalidGraph, Unsupported
-from onnxjit.frontend import reader, schemas, structure, tensors
+from onnxjit.frontend import interface, schemas, structure, tensors
 from onnxjit.frontend.structure import Body, Function, FunctionKey, Node
 from onnxjit.ops import registry
 
@@ -113,11 +113,15 @@ class Operators:
         """Refuse a model that uses anything unsupported, naming all of it, or whose nodes are malformed."""
         nodes = [(node, self.find(node, opsets)) for node, opsets in self._reached(body, self.opsets, (), set())]
         operators = sorted({operator_name(node) for node, served in nodes if served is None})
-        lists = {"operators": operators, "inputs": _not_numeric(graph.input), "outputs": _not_numeric(graph.output)}
+        lists = {
+            "operators": operators,
+            "inputs": _unsupported(graph.input, "seq(map"),
+            "outputs": _unsupported(graph.output),
+        }
         if any(lists.values()):
             raise Unsupported("; ".join(f"unsupported {kind}: {', '.join(x)}" for kind, x in lists.items() if x))
         for value in graph.input:
-            if not value.type.tensor_type.elem_type and value.name not in body.weights:
+            if "undefined" in interface.type_string(value.type) and value.name not in body.weights:
                 raise InvalidGraph(f"the input {value.name!r} has no element type")
         for node, served in nodes:
             assert served
@@ -130,7 +134,14 @@ def operator_name(node: Node) -> str:
     return f"{node.op_type}{f':{node.overload}' if node.overload else ''} ({node.domain or 'ai.onnx'})"
 
 
-def _not_numeric(values: Sequence[onnx.ValueInfoProto]) -> list[str]:
-    numeric = {f"tensor({tensors.type_name(number)})" for number in (onnx.TensorProto.UNDEFINED, *tensors.DTYPES)}
-    kinds = {value.name: reader.type_string(value.type) for value in values}
-    return [f"{name!r} of type {kind}" for name, kind in kinds.items() if kind not in numeric]
+def _unsupported(values: Sequence[onnx.ValueInfoProto], *refused: str) -> list[str]:
+    known = {
+        f"tensor({tensors.type_name(n)})"
+        for n in (onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING, *tensors.DTYPES)
+    }
+    found = []
+    for value in values:
+        kind, parts = interface.type_string(value.type), interface.parts("", value.type)
+        if not kind.startswith("tensor") or any(part["type"] not in known for part in parts) or any(x in kind for x in refused):
+            found.append(f"{value.name!r} of type {kind}")
+    return found

@@ -7,10 +7,10 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from onnxjit.errors import InvalidProtobuf, Unsupported
-from onnxjit.frontend import structure, tensors
+from onnxjit.frontend import interface, structure, tensors
+from onnxjit.frontend.tensors import text
 
 _NO_VERSION = 2**63 - 1  # what onnxruntime reports for a model that has none
-_ANONYMOUS = ("?", "*", "-1", "None")  # exporters give these names to sizes that need not be equal
 
 
 def parse(data: bytes) -> onnx.ModelProto:
@@ -61,61 +61,45 @@ def external_tensors(model: onnx.ModelProto) -> list[onnx.TensorProto]:
     return list(filter(tensors.is_external, parts))
 
 
-def _text(value: str | bytes) -> str:
-    """protobuf gives bytes for a string that is not UTF-8."""
-    return value if isinstance(value, str) else value.decode(errors="replace")
-
-
-def type_string(kind: onnx.TypeProto) -> str:
-    """A type as ONNX's schemas spell it, such as seq(tensor(float))."""
-    match kind.WhichOneof("value"):
-        case "tensor_type" | None:
-            return f"tensor({tensors.type_name(kind.tensor_type.elem_type)})"
-        case "sparse_tensor_type":
-            return f"sparse_tensor({tensors.type_name(kind.sparse_tensor_type.elem_type)})"
-        case "sequence_type":
-            return f"seq({type_string(kind.sequence_type.elem_type)})"
-        case "optional_type":
-            return f"optional({type_string(kind.optional_type.elem_type)})"
-        case "map_type":
-            return f"map({tensors.type_name(kind.map_type.key_type)},{type_string(kind.map_type.value_type)})"
-    return "opaque"
-
-
-def describe(value: onnx.ValueInfoProto) -> dict[str, Any]:
-    """An input's or output's declaration. A size is an int, a name or None; an unknown rank has no shape.
-
-    "shape" is as onnxruntime shows it. "sizes" is the same without names such as "?", which tie nothing together.
-    """
-    tensor = value.type.tensor_type
-    shape = [
-        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else _text(dim.dim_param) or None
-        for dim in tensor.shape.dim
-    ]
-    has_rank = tensor.HasField("shape")
+def _declared(value: onnx.ValueInfoProto, parts: list[interface.Declaration]) -> dict[str, Any]:
+    content = value.type.optional_type.elem_type if value.type.HasField("optional_type") else value.type
     return {
-        "name": _text(value.name),
-        "type": type_string(value.type),
-        "dtype": tensors.DTYPES[tensor.elem_type].name if tensor.elem_type in tensors.DTYPES else None,
-        "shape": shape if has_rank else None,
-        "sizes": [None if size in _ANONYMOUS else size for size in shape] if has_rank else None,
+        "name": text(value.name),
+        "type": interface.type_string(value.type),
+        "parts": [part["name"] for part in parts],
+        "element_shape": interface.shape_of(content.sequence_type.elem_type),
     }
+
+
+def _values(model: onnx.ModelProto) -> dict[str, Any]:
+    """The inputs and outputs as plain tensors. Where that is not the whole truth, "declared" and "strings" add it."""
+    weights = structure.weights_of(model.graph)
+    groups = {
+        "inputs": [value for value in model.graph.input if value.name not in weights],
+        "overridable": [value for value in model.graph.input if value.name in weights and model.ir_version >= 4],
+        "outputs": interface.outputs(model),
+    }
+    split = {kind: [(v, interface.parts(text(v.name), v.type)) for v in values] for kind, values in groups.items()}
+    flat = {kind: [part for _, parts in pairs for part in parts] for kind, pairs in split.items()}
+    if all(interface.is_plain(v.type) for values in groups.values() for v in values) and not interface.has_strings(
+        model
+    ):
+        return flat
+    declared = {kind: [_declared(*pair) for pair in pairs] for kind, pairs in split.items()}
+    return {**flat, "declared": declared, "strings": interface.strings(model)}
 
 
 def signature(model: onnx.ModelProto) -> dict[str, Any]:
     """All that a session tells about its model, as JSON values."""
-    weights = structure.weights_of(model.graph)
     return {
-        "inputs": [describe(value) for value in model.graph.input if value.name not in weights],
-        "overridable": [describe(v) for v in model.graph.input if v.name in weights and model.ir_version >= 4],
-        "outputs": [describe(value) for value in model.graph.output],
+        **_values(model),
         "metadata": {
-            "producer_name": _text(model.producer_name),
-            "graph_name": _text(model.graph.name),
-            "graph_description": _text(model.graph.doc_string),
-            "domain": _text(model.domain),
-            "description": _text(model.doc_string),
+            "producer_name": text(model.producer_name),
+            "graph_name": text(model.graph.name),
+            "graph_description": text(model.graph.doc_string),
+            "domain": text(model.domain),
+            "description": text(model.doc_string),
             "version": model.model_version if model.HasField("model_version") else _NO_VERSION,
-            "custom_metadata_map": {_text(entry.key): _text(entry.value) for entry in model.metadata_props},
+            "custom_metadata_map": {text(entry.key): text(entry.value) for entry in model.metadata_props},
         },
     }

@@ -12,10 +12,12 @@ from onnxjit.errors import InvalidArgument, InvalidGraph, Unsupported
 from onnxjit.frontend import tensors
 from onnxjit.frontend.structure import Function, Node
 from onnxjit.ir import Tensor
+from onnxjit.ops.strings import Strings
 
 Attributes = Mapping[str, onnx.AttributeProto]
 _UNLIMITED = 2**31 - 1  # as schemas say it
 _SPELLINGS = {dtype: f"tensor({tensors.type_name(number)})" for number, dtype in tensors.DTYPES.items()}
+ABOUT_OUTPUTS = ("output_count", "outputs_wanted")  # keywords that the front end fills in
 
 
 class InvalidNode(InvalidGraph, InvalidArgument):
@@ -55,6 +57,7 @@ class Schema:
         self._inputs = [
             (formal.name, formal.type_str, _allowed(formal), formal.is_homogeneous) for formal in schema.inputs
         ]
+        self._output_variables = [formal.type_str for formal in schema.outputs]
         self._single = [formal.option == OpSchema.FormalParameterOption.Single for formal in schema.inputs]
         self._input_range = schema.min_input, schema.max_input
         self._output_range = schema.min_output, schema.max_output
@@ -77,18 +80,27 @@ class Schema:
                 wanted, got = _attribute_type(self._types[name]), _attribute_type(attribute.type)
                 raise InvalidNode(f"the attribute {name!r} must be of type {wanted}, got {got}")
 
-    def check_types(self, inputs: Sequence[Tensor | None]) -> None:
-        first: dict[str, tuple[str, Tensor]] = {}
+    def _formal(self, position: int) -> tuple[str, str, set[str], bool]:
+        return self._inputs[min(position, len(self._inputs) - 1)]
+
+    def check_types(self, inputs: Sequence[Any]) -> None:
+        first: dict[str, tuple[str, Any]] = {}
         for position, x in enumerate(inputs):
             if x is None:
                 continue
-            name, variable, allowed, homogeneous = self._inputs[min(position, len(self._inputs) - 1)]
-            if _SPELLINGS.get(x.dtype) not in allowed:
-                wanted = ", ".join(dtype.name for dtype, spelling in _SPELLINGS.items() if spelling in allowed)
+            name, variable, allowed, homogeneous = self._formal(position)
+            if _spelling(x) not in allowed:
+                plain = [dtype.name for dtype, spelling in _SPELLINGS.items() if spelling in allowed]
+                wanted = ", ".join(plain or sorted(allowed))
                 raise InvalidNode(f"the input {name} must be one of {wanted} at opset {self._opset}, got {x}")
             other_name, other = first.setdefault(variable, (name, x))
-            if homogeneous and other.dtype != x.dtype:
+            if homogeneous and _spelling(other) != _spelling(x):
                 raise InvalidNode(f"the inputs {other_name} and {name} must have one type, got {other} and {x}")
+
+    def gives_strings(self, inputs: Sequence[Any], output: int) -> bool:
+        """Whether an output has the type of an input that holds strings."""
+        variable = self._output_variables[min(output, len(self._output_variables) - 1)]
+        return any(isinstance(x, Strings) and self._formal(at)[1] == variable for at, x in enumerate(inputs))
 
     @functools.cached_property
     def has_body(self) -> bool:
@@ -110,7 +122,7 @@ class Schema:
             return None
         return self._function(self._schema.get_function_with_opset_version(self._body_version))
 
-    def body(self, node: Node, inputs: Sequence[Tensor | None], attributes: Attributes) -> Function:
+    def body(self, node: Node, inputs: Sequence[Any], attributes: Attributes) -> Function:
         if self.fixed_body:
             return self.fixed_body
         names = ["" if x is None else name for name, x in zip(node.inputs, inputs, strict=False)]
@@ -130,9 +142,14 @@ class Schema:
         return function
 
 
-def _type_proto(x: Tensor) -> onnx.TypeProto:
+def _spelling(x: Any) -> str | None:
+    return "tensor(string)" if isinstance(x, Strings) else _SPELLINGS.get(x.dtype)
+
+
+def _type_proto(x: Tensor | Strings) -> onnx.TypeProto:
     shape = [extent if isinstance(extent, int) else None for extent in x.shape]
-    return onnx.helper.make_tensor_type_proto(tensors.TYPE_NUMBERS[x.dtype], shape)
+    element = onnx.TensorProto.STRING if isinstance(x, Strings) else tensors.TYPE_NUMBERS[x.dtype]
+    return onnx.helper.make_tensor_type_proto(element, shape)
 
 
 @functools.cache
@@ -149,10 +166,11 @@ class Parameters:
     def __init__(self, function: Callable[..., Any]) -> None:
         every = inspect.signature(function).parameters.values()
         positional = [p for p in every if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-        keywords = [p for p in every if p.kind == p.KEYWORD_ONLY and p.name != "output_count"]
+        keywords = [p for p in every if p.kind == p.KEYWORD_ONLY and p.name not in ABOUT_OUTPUTS]
         self.least = sum(p.default is p.empty for p in positional)
         self.most = _UNLIMITED if any(p.kind == p.VAR_POSITIONAL for p in every) else len(positional)
         self.counts_outputs = any(p.name == "output_count" for p in every)
+        self.names_outputs = any(p.name == "outputs_wanted" for p in every)
         self._open = any(p.kind == p.VAR_KEYWORD for p in every)
         self._keywords = [p.name for p in keywords]
         self._required = [p.name for p in keywords if p.default is p.empty]

@@ -27,6 +27,11 @@ def type_name(number: int) -> str:
     return _Proto.DataType.Name(number).lower() if number in _Proto.DataType.values() else f"type {number}"
 
 
+def text(value: str | bytes) -> str:
+    """protobuf gives bytes for a model's data, and for a name that is not UTF-8."""
+    return value if isinstance(value, str) else value.decode(errors="replace")
+
+
 def is_external(tensor: onnx.TensorProto) -> bool:
     return tensor.data_location == _Proto.EXTERNAL
 
@@ -80,6 +85,8 @@ class Store:
             raise Fail(f"cannot read the tensor {name!r}: {error}") from None
 
     def _dense(self, tensor: onnx.TensorProto) -> np.ndarray:
+        if tensor.data_type == _Proto.STRING:
+            return np.array(list(map(text, tensor.string_data)), object).reshape(tensor.dims)
         if tensor.data_type not in DTYPES:
             raise Unsupported(f"the tensor {tensor.name!r} has the unsupported type {type_name(tensor.data_type)}")
         if not is_external(tensor):
@@ -108,6 +115,8 @@ class Store:
 
     def _sparse(self, tensor: onnx.SparseTensorProto) -> np.ndarray:
         values = self.array(tensor.values)
+        if values.dtype == object:
+            raise Unsupported(f"the tensor {tensor.values.name!r} holds strings, so it cannot be sparse")
         dense = np.zeros(tuple(tensor.dims), values.dtype)
         if values.size:
             at = self.array(tensor.indices)

@@ -10,14 +10,15 @@ from typing import Any
 
 import onnx
 
-from onnxjit import ir
 from onnxjit.errors import InvalidGraph, Unsupported
-from onnxjit.frontend import operators, schemas, structure, tensors
+from onnxjit.frontend import interface, operators, schemas, structure, tensors
 from onnxjit.frontend.structure import Attribute, Body, Function, Node
 from onnxjit.ir import Tensor
 from onnxjit.ir.graph import ancestors, current_trace
+from onnxjit.ops import registry, strings
+from onnxjit.ops.strings import Strings
 
-Values = Sequence[Tensor | None]  # None is an optional input or output that is left out
+Values = Sequence[Any]  # None is an optional input or output that is left out
 _GRADIENT = ("ai.onnx.preview.training", "Gradient", "")
 
 
@@ -26,7 +27,7 @@ class Scope:
     """One tracing of a graph or a function."""
 
     opsets: operators.Opsets
-    values: dict[str, Tensor | None] = field(default_factory=dict)
+    values: dict[str, Any] = field(default_factory=dict)
     weights: Mapping[str, structure.Weight] = field(default_factory=dict)
     outer: Scope | None = None
     arguments: Arguments = field(default_factory=dict)  # of the enclosing function, for attributes that refer to them
@@ -53,7 +54,7 @@ class Subgraph:
             names = [name for name in names if name not in self._body.weights]
         if len(inputs) != len(names):
             raise schemas.InvalidNode(f"its graph must have {len(inputs)} inputs, got {len(names)}")
-        values: dict[str, Tensor | None] = dict(zip(names, inputs, strict=True))
+        values: dict[str, Any] = dict(zip(names, inputs, strict=True))
         scope = replace(self._scope, values=values, weights=self._body.weights, outer=self._scope)
         return self._translator.graph(self._body, scope)
 
@@ -76,7 +77,13 @@ class Translator:
     def outputs(self, inputs: Mapping[str, Tensor]) -> list[Tensor]:
         """Trace the model in the current trace. `inputs` may override initializers."""
         self.check_supported()
-        return self.graph(self._body, Scope(self._operators.opsets, dict(inputs), self._body.weights))
+        values: dict[str, Any] = dict(inputs)
+        for declared in self.model.graph.input:
+            if declared.name in inputs and not interface.is_plain(declared.type):
+                values[declared.name] = Strings(inputs[declared.name])
+        with strings.numbered(lambda: interface.strings(self.model)):
+            results = self.graph(self._body, Scope(self._operators.opsets, values, self._body.weights))
+        return [strings.bare(y) for y in results]
 
     def graph(self, body: Body, scope: Scope) -> list[Tensor]:
         scope.nodes = body.nodes
@@ -89,10 +96,10 @@ class Translator:
             outputs.append(value)
         return outputs
 
-    def _lookup(self, name: str, scope: Scope) -> Tensor | None:
+    def _lookup(self, name: str, scope: Scope) -> Any:
         while name not in scope.values:
             if name in scope.weights:
-                scope.values[name] = ir.constant(self._store.array(scope.weights[name]))
+                scope.values[name] = strings.stored(self._store.array(scope.weights[name]))
             elif scope.outer:
                 scope = scope.outer
             else:
@@ -126,8 +133,9 @@ class Translator:
                 attributes["output_count"] = len(node.outputs)
             if node.key == _GRADIENT:
                 attributes["graph"] = functools.partial(self._again, node, scope)
-            results = served.native(*inputs, *[None] * (parameters.least - len(inputs)), **attributes)
-            return [results] if isinstance(results, Tensor) else results
+            if parameters.names_outputs:
+                attributes["outputs_wanted"] = [bool(name) for name in node.outputs]
+            return _native(served, [*inputs, *[None] * (parameters.least - len(inputs))], attributes)
         if served.local:
             inner = Scope(served.local.opsets, place=f" in the function {node.op_type!r}")
             return self._call(served.local, node, inputs, arguments, inner)
@@ -175,8 +183,26 @@ class Translator:
 
     def _decoded(self, value: Any) -> Any:
         if isinstance(value, bytes):
-            return value.decode(errors="replace")
+            return tensors.text(value)
         return self._store.array(value) if isinstance(value, structure.Weight) else value
+
+
+def _native(served: operators.Served, inputs: Values, attributes: Mapping[str, Any]) -> Values:
+    """Call our function, on the ids of any strings unless it knows about them."""
+    assert served.native
+    on_ids = served.native not in registry.TAKE_VALUES and not all(isinstance(x, Tensor | None) for x in inputs)
+    if on_ids and (served.schema is None or not all(isinstance(x, Tensor | Strings | None) for x in inputs)):
+        raise Unsupported(f"it takes only tensors of numbers, got {list(inputs)}")
+    if on_ids and attributes.get("reduction", "none") != "none":
+        raise Unsupported("strings cannot be combined by a reduction")
+    results = served.native(*(map(strings.bare, inputs) if on_ids else inputs), **attributes)
+    results = results if isinstance(results, list | tuple) else [results]
+    if not on_ids or served.schema is None:
+        return results
+    return [
+        strings.marked(y, isinstance(y, Tensor) and served.schema.gives_strings(inputs, at))
+        for at, y in enumerate(results)
+    ]
 
 
 def _arguments(node: Node, scope: Scope) -> Arguments:

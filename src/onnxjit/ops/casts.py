@@ -23,8 +23,8 @@ def convert(x: Tensor, dtype: DType, saturate: bool = True, round_mode: str = "u
     """ONNX's conversion. `saturate` matters for 8-bit floats alone, and `round_mode` for float8e8m0."""
     if x.dtype == dtype:
         return x
-    if x.dtype.kind in "Oc" or dtype.kind in "Oc":
-        raise Unsupported(f"cannot convert {x.dtype.name} to {dtype.name}: strings and complex numbers are not handled")
+    if dtype.kind in "Oc":
+        raise Unsupported(f"cannot convert {x.dtype.name} to {'strings' if dtype.kind == 'O' else dtype.name}")
     if dtypes.is_float(x.dtype) and dtypes.is_integer(dtype) and dtypes.is_storage(dtype):
         # Unlike wider integers these round. What does not fit is undefined, and ONNX's own tests expect 0.
         whole, (low, high) = ir.apply("round", ir.widen(x)), dtypes.limits(dtype)
@@ -51,13 +51,13 @@ def _to_power_of_two(x: Tensor, dtype: DType, saturate: bool, round_mode: str) -
     return ir.bitcast(ir.cast(ir.where(valid, exponent, 255), dtypes.U8), dtype)
 
 
-@operator("Cast", widen=False)
+@operator("Cast", widen=False, values=True)
 def cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
     """x in another element type."""
     return convert(x, element_type(to), bool(saturate), round_mode)
 
 
-@operator("CastLike", widen=False)
+@operator("CastLike", widen=False, values=True)
 def cast_like(x: Tensor, target_type: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
     """x in the element type of another tensor."""
     return convert(x, target_type.dtype, bool(saturate), round_mode)

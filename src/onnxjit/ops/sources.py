@@ -5,6 +5,7 @@ import numpy as np
 from onnxjit import ir
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Tensor, dtypes
+from onnxjit.ops import strings
 from onnxjit.ops.arguments import require_that
 from onnxjit.ops.casts import element_type
 from onnxjit.ops.registry import operator
@@ -23,7 +24,7 @@ def constant(
     value_ints: list[int] | None = None,
     value_string: str | None = None,
     value_strings: list[str] | None = None,
-) -> Tensor:
+) -> Tensor | strings.Strings:
     """The tensor that the one given attribute holds."""
     forms = {
         None: (value, sparse_value),
@@ -33,7 +34,8 @@ def constant(
     }
     given = [(form, dtype) for dtype, pair in forms.items() for form in pair if form is not None]
     ir.require(len(given) == 1, "expected one attribute with the value, got {}", len(given))
-    return ir.constant(*given[0])
+    with np.errstate(all="ignore"):
+        return strings.stored(np.asarray(*given[0]))
 
 
 @operator("ConstantOfShape", widen=False)
