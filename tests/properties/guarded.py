@@ -19,11 +19,13 @@ from onnxjit.runtime.program import Call, Program
 FENCE = 64 * mmap.PAGESIZE
 HOST = targets.supported()[0]
 # An instruction set that the host lacks still decides the vectors and tiles: LLVM splits them to fit.
+_SHAPING = ("name", "vector_bytes", "registers", "multiplies_by_lane")
 TARGETS = [
     target
     if target in targets.supported()
-    else HOST._replace(name=target.name, vector_bytes=target.vector_bytes, registers=target.registers)
+    else HOST._replace(dot_product="", **{field: getattr(target, field) for field in _SHAPING})
     for target in targets.TARGETS.values()
+    if target in targets.supported() or not target.dot_product
 ]
 _mprotect = ctypes.CDLL(None).mprotect
 _mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]

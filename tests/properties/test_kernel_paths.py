@@ -59,7 +59,7 @@ def test_winograd_keeps_float32_accuracy(sides, taps, dilation, channels, dynami
     check(convolution(w, dilation), x, kernel="winograd", dynamic=sides * dynamic, tolerance=1e-5)
 
 
-@pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.name)
+@pytest.mark.parametrize("target", [t for t in TARGETS if not t.dot_product], ids=lambda target: target.name)
 class TestOnEveryTarget:
     @pytest.mark.parametrize(("groups", "depth"), [(1, 48), (3, 45)])
     def test_winograd_with_fed_filters(self, target, groups, depth):
@@ -95,6 +95,34 @@ class TestOnEveryTarget:
         check(mixed, a, b, kernel="loop", target=target, dynamic=dynamic, tolerance=0)
         check(pooled, a, kernel="window", target=target, dynamic=dynamic, tolerance=0)
 
+    @pytest.mark.parametrize(("codes", "depth"), [("uint4", 256), ("int4", 105), ("uint2", 96), ("int8", 64)])
+    def test_narrow_weights_stay_narrow(self, target, codes, depth):
+        rng, block, real = np.random.default_rng(0), 32 if depth % 32 == 0 else 5, ir.dtypes.F32
+        low, high = ir.dtypes.limits(np.dtype(codes))
+        w, scales = rng.integers(low, high + 1, (depth, 150)).astype(codes), noise(depth // block, 1, 150)
+
+        def product(x):
+            spread = ir.reshape(ir.broadcast_to(ir.constant(scales), (depth // block, block, 150)), w.shape)
+            return x @ ir.cast((ir.cast(ir.constant(w), real) - 1) * spread, x.dtype)
+
+        for rows in (1, 7):
+            check(product, noise(rows, depth), kernel="contract", target=target, dynamic=(rows,))
+        (stage,) = make_plan(traced(product, [noise(1, depth)]), Selector(target, False)).stages()
+        largest = max(buffer.bytes for buffer in stage.kernels[0].reads() if buffer.dtype != real)
+        assert largest < 1.4 * w.size * (high - low).bit_length() / 8
+
+    @pytest.mark.parametrize("descending", [False, True])
+    def test_the_first_few_of_a_long_row_keep_their_ties(self, target, descending):
+        x = np.stack([np.round(noise(3001) * 3), np.arange(3001), -np.arange(3001), np.zeros(3001)]).astype(np.float32)
+        check(lambda x: ir.argsort(x, 1, 7, descending), x, kernel="argsort", target=target, tolerance=0)
+
+    @pytest.mark.parametrize("axis", [0, 1, 2])
+    def test_scans_along_each_axis(self, target, axis):
+        check(lambda x: ir.scan("add", x, axis), noise(5, 9, 131), kernel="scan", target=target)
+
+
+@pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.name)
+class TestIntegersOnEveryTarget:
     @pytest.mark.parametrize("zero_point", [0, -100])
     @pytest.mark.parametrize("fed", [False, True])
     def test_bytes_multiply_exactly_at_their_extremes(self, target, zero_point, fed):
@@ -106,14 +134,22 @@ class TestOnEveryTarget:
 
         check(product, a, w, kernel="contract", target=target, tolerance=0)
 
-    @pytest.mark.parametrize("descending", [False, True])
-    def test_the_first_few_of_a_long_row_keep_their_ties(self, target, descending):
-        x = np.stack([np.round(noise(3001) * 3), np.arange(3001), -np.arange(3001), np.zeros(3001)]).astype(np.float32)
-        check(lambda x: ir.argsort(x, 1, 7, descending), x, kernel="argsort", target=target, tolerance=0)
+    @pytest.mark.parametrize("codes", [np.uint8, np.int8])
+    @pytest.mark.parametrize(("channels", "weight_zero"), [(3, 0), (22, 41)])
+    def test_dequantised_convolutions_run_in_integers(self, target, codes, channels, weight_zero):
+        rng, int32 = np.random.default_rng(0), ir.dtypes.I32
+        x, zero = rng.integers(256, size=(2, 7, 9, channels)).astype(codes), np.array(77, codes)
+        w = rng.integers(-128, 128, (3, 3, channels, 170), np.int8)
 
-    @pytest.mark.parametrize("axis", [0, 1, 2])
-    def test_scans_along_each_axis(self, target, axis):
-        check(lambda x: ir.scan("add", x, axis), noise(5, 9, 131), kernel="scan", target=target)
+        def function(x, zero, real=ir.dtypes.F32):
+            image = ir.cast(ir.cast(x, int32) - ir.cast(zero, int32), real) * 0.3
+            filters = ir.cast(ir.cast(ir.constant(w), int32) - weight_zero, real) * ir.constant(noise(170))
+            return ir.conv(image, filters, [1, 2], [1, 1], [1, 0], [2, 1])
+
+        check(function, x, zero, kernel="contract", target=target)
+        plan = make_plan(traced(function, [x, zero]), Selector(target, False))
+        lefts = {k.operands[0].dtype for stage in plan.stages() for k in stage.kernels if k.kind == "contract"}
+        assert lefts == {target.dot_operand if target.dot_product else ir.dtypes.I16}
 
 
 def test_a_product_fills_patches_unless_they_overlap_much():

@@ -1,8 +1,8 @@
 """What every back end says about the operands of its kernels."""
 
 from onnxjit import ir
-from onnxjit.ir import Tensor
-from onnxjit.ir.build import make
+from onnxjit.ir import Tensor, primitives
+from onnxjit.ir.build import make, remake
 
 
 def stored(x: Tensor) -> Tensor:
@@ -13,6 +13,16 @@ def stored(x: Tensor) -> Tensor:
 def reshaped(x: Tensor, *shape: ir.Dim) -> Tensor:
     """A reshape that is known to fit."""
     return make("reshape", [x], shape, x.dtype)
+
+
+def with_views_inside(x: Tensor) -> Tensor:
+    """A view of an elementwise node, as that node on views of its operands."""
+    if x.primitive not in (*primitives.VIEWS, "slice"):
+        return x
+    source = with_views_inside(x.inputs[0])
+    if source.primitive not in primitives.ELEMENTWISE:
+        return x
+    return remake(source, [make(x.primitive, [y], x.shape, y.dtype, **x.attrs) for y in source.inputs], x.shape)
 
 
 def is_weight(x: Tensor, effort: int = 8) -> bool:

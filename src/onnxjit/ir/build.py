@@ -88,6 +88,9 @@ def _fold(node: Tensor) -> Tensor | None:
         return None
     if node.primitive == "cast" and held > WIDENING_LIMIT and node.dtype.itemsize > sources[0].dtype.itemsize:
         return None
+    repeats_rows = node.primitive == "reshape" and node.shape[-1:] == node.inputs[0].shape[-1:]
+    if repeats_rows and dims.estimate(node.size) > max(held, WIDENING_LIMIT):
+        return None  # such as the scales of blocks of narrow weights
     operands = [np.broadcast_to(s.attrs["value"], t.shape) for s, t in zip(sources, node.inputs, strict=True)]  # type: ignore[arg-type]
     try:
         return constant(evaluate.compute(node, operands))

@@ -6,13 +6,29 @@ from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from onnxjit.backends.cpu import casts, maths
 from onnxjit.backends.cpu.operations import OPERATIONS
 from onnxjit.backends.cpu.task import SINGLE, Lanes, Task, lane_symbol
 from onnxjit.backends.cpu.values import Pointer, Value
 from onnxjit.ir import Dim, Symbol, dims, evaluate, primitives
 from onnxjit.ir.dtypes import BOOL, I32, I64, U8
-from onnxjit.ir.scalar import Access, Apply, Either, Given, Index, Literal, Load, Lookup, Scalar, Seed, Store, walk
+from onnxjit.ir.scalar import (
+    Access,
+    Apply,
+    Buffer,
+    Either,
+    Given,
+    Index,
+    Literal,
+    Load,
+    Lookup,
+    Scalar,
+    Seed,
+    Store,
+    walk,
+)
 
 SEED = Symbol("seed")
 
@@ -87,6 +103,10 @@ class _Renderer:
                 return task.value(SEED)
             case Given():
                 return self.given[scalar.number]
+            case Load(buffer=Buffer(value=np.ndarray() as table), position=int(at)) if (
+                table.size and scalar.dtype == I32
+            ):
+                return task.value(table.flat[at % table.size], I32)  # such as a shift, which LLVM then knows
             case Load():
                 return self._load(task.buffer(scalar.buffer), scalar.position)
             case Store():

@@ -1,7 +1,10 @@
 """Instruction sets, as the few numbers that the kernels need."""
 
+import ctypes
 import functools
 import os
+import sys
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
@@ -22,6 +25,17 @@ class Target(NamedTuple):
     fuses_multiply_add: bool
     extra_features: str  # for LLVM; processors that lack the write prefetch ignore it
     spin_hint: str  # the instruction that tells the processor that a loop is waiting
+    multiplies_by_lane: bool = False  # whether a factor can be one lane of a register
+    dot_product: str = ""  # the instructions that multiply four bytes into a lane: "vnni" or "sdot"
+
+    @property
+    def dot_operand(self) -> np.dtype[Any]:
+        """The bytes that the dot product multiplies signed ones by."""
+        return np.dtype(np.uint8 if self.dot_product == "vnni" else np.int8)
+
+    def with_dot_product(self, name: str, kind: str, feature: str) -> "Target":
+        extra = ",".join(filter(None, [self.extra_features, f"+{feature}"]))
+        return self._replace(name=name, features=(*self.features, feature), extra_features=extra, dot_product=kind)
 
     def width(self, dtype: np.dtype[Any]) -> int:
         """How many elements of `dtype` a register holds."""
@@ -32,16 +46,32 @@ _V2 = ("sse4.2", "popcnt")
 _V3 = (*_V2, "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe")
 _V4 = (*_V3, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
 
+_AVX512 = Target("avx512", "x86_64", "x86-64-v4", _V4, 64, 32, 1 << 20, True, True, "+prfchw", "pause")
+_AVX2 = Target("avx2", "x86_64", "x86-64-v3", _V3, 32, 16, 512 << 10, True, True, "+prfchw", "pause")
+_NEON = Target("neon", "aarch64", "generic", (), 16, 32, 512 << 10, True, True, "", "yield", multiplies_by_lane=True)
+_AT_HWCAP, _HWCAP_ASIMDDP = 16, 1 << 20
+
 # Widest first.
 TARGETS = {
     target.name: target
     for target in (
-        Target("avx512", "x86_64", "x86-64-v4", _V4, 64, 32, 1 << 20, True, True, "+prfchw", "pause"),
-        Target("avx2", "x86_64", "x86-64-v3", _V3, 32, 16, 512 << 10, True, True, "+prfchw", "pause"),
+        _AVX512.with_dot_product("avx512-vnni", "vnni", "avx512vnni"),
+        _AVX512,
+        _AVX2.with_dot_product("avx2-vnni", "vnni", "avxvnni"),
+        _AVX2,
         Target("sse4.2", "x86_64", "x86-64-v2", _V2, 16, 16, 256 << 10, False, False, "", "pause"),
-        Target("neon", "aarch64", "generic", (), 16, 32, 512 << 10, True, True, "", "yield"),
+        _NEON.with_dot_product("neon-dotprod", "sdot", "dotprod"),
+        _NEON,
     )
 }
+
+
+def _host_features(architecture: str) -> Mapping[str, bool]:
+    if architecture == "x86_64":
+        return llvm.get_host_cpu_features()  # it asks XGETBV too, for the registers that the system saves
+    if sys.platform in ("linux", "android"):  # LLVM would read /proc/cpuinfo, which sandboxes and emulators lack
+        return {"dotprod": bool(ctypes.CDLL(None).getauxval(_AT_HWCAP) & _HWCAP_ASIMDDP)}
+    return {"dotprod": sys.platform == "darwin"}
 
 
 @functools.cache
@@ -49,7 +79,7 @@ def supported() -> tuple[Target, ...]:
     """The targets that this machine can run."""
     architecture = llvm.get_process_triple().split("-")[0].replace("arm64", "aarch64")
     native = [target for target in TARGETS.values() if target.architecture == architecture]
-    has = llvm.get_host_cpu_features() if any(target.features for target in native) else {}
+    has = _host_features(architecture) if native else {}
     return tuple(target for target in native if all(has.get(feature) for feature in target.features))
 
 

@@ -4,14 +4,32 @@ The left operand is [*batch, *rows, groups, *depth], the right one [*batch, grou
 result [*batch, *rows, groups * columns].
 """
 
-from onnxjit.backends.cpu.kernels.operands import Left, Right
-from onnxjit.backends.cpu.kernels.tile import Prefetch
+from collections.abc import Iterator, Sequence
+
+from onnxjit.backends.cpu.kernels.operands import Left, Right, is_weight_matrix
+from onnxjit.backends.cpu.kernels.tile import Prefetch, each_vector
 from onnxjit.backends.cpu.render import cost, prefetch, render
-from onnxjit.backends.cpu.task import CACHE_LINE, THREADS, Task, task_count
+from onnxjit.backends.cpu.task import CACHE_LINE, THREADS, Lanes, Task, task_count
+from onnxjit.backends.cpu.values import Pointer, Value
 from onnxjit.ir import Dim, Shape, dims
 from onnxjit.ir.plan import Kernel
 
 MAX_BLOCK_ROWS = 768
+
+
+def _row_times_panel(
+    task: Task, row: Pointer, right: Right, batch: Shape, vectors: Sequence[Lanes]
+) -> Iterator[tuple[Lanes, Value]]:
+    """One row uses each weight once, so weights are widened in registers and never stored."""
+    width, chains = right.tiling.width, 2
+    sums = {
+        (chain, v * width): task.variable(0, row.dtype, width) for chain in range(chains) for v in range(len(vectors))
+    }
+    for k, later, offset, weights in right.computed(batch, vectors):
+        total = sums[later % chains, offset]
+        total.set(weights.fma(row[k], total.value))
+    for offset, lanes in each_vector(task, vectors):
+        yield lanes, sums[0, offset].value + sums[1, offset].value
 
 
 def contract(task: Task, kernel: Kernel) -> None:
@@ -60,7 +78,17 @@ def contract(task: Task, kernel: Kernel) -> None:
     def row_index(row: Dim) -> Shape:
         return (*batch[:-1], *dims.unflatten(task.let(first_row + row), left.row_shape))
 
-    for number in task.loop(chunks):
+    def finish(row: Dim, lanes: Lanes, product: Value) -> None:
+        render(task, output.at(*row_index(row), first_column + lanes.index), lanes, product)
+
+    can_stream = right.load is None and left.is_dense and a.dtype == b.dtype and is_weight_matrix(b)
+    is_streamed = task.passed(dims.equal(rows, 1)) if can_stream else 0
+    for _ in task.loop(is_streamed):
+        for _, vectors in tiling.panels(task, columns, first_panel, end_panel):
+            for lanes, product in _row_times_panel(task, operand.start, right, tuple(batch), vectors):
+                finish(0, lanes, product)
+
+    for number in task.loop(0 if is_streamed == 1 else task.let(chunks * (1 - is_streamed))):
         first, end = (task.let(first_panel + at) for at in task.part(task.let(end_panel - first_panel), chunks, number))
         panel_at = right.prepare(tuple(batch), first, end)
         ahead = None
@@ -74,4 +102,4 @@ def contract(task: Task, kernel: Kernel) -> None:
                         prefetch(task, output.at(*at, first_column + vectors[0].first + offset), dims.symbols(*at))
                 tile = tiling.products(task, height, operand.skip(top), panel_at(panel), vectors, output, ahead)
                 for row, _, lanes, product in tile:
-                    render(task, output.at(*row_index(top + row), first_column + lanes.index), lanes, product)
+                    finish(top + row, lanes, product)

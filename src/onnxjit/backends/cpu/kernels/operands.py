@@ -4,7 +4,7 @@ One that lies in memory as the tile wants it is used in place. Any other is comp
 that is where its prologue runs.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from onnxjit.backends.cpu.kernels.axes import simplest
 from onnxjit.backends.cpu.kernels.tile import Rows, Tiling, each_vector
@@ -14,7 +14,14 @@ from onnxjit.backends.cpu.task import Lanes, Task
 from onnxjit.backends.cpu.values import Pointer, Value
 from onnxjit.ir import Dim, Shape, Symbol, dims, dtypes
 from onnxjit.ir.dtypes import I64
-from onnxjit.ir.scalar import Access, Apply, Load, index_symbols
+from onnxjit.ir.scalar import Access, Apply, Load, index_symbols, walk
+
+SHARED_STEPS = 8
+
+
+def is_weight_matrix(b: Access) -> bool:
+    """Whether `b` is computed from constants alone."""
+    return all(part.buffer.value is not None for part in walk(b.value) if isinstance(part, Load))
 
 
 def _is_fixed(dim: Dim | None) -> bool:
@@ -35,6 +42,7 @@ class Left:
             row = Symbol("row", extent=dims.product(self.row_shape))
             stride = dims.stride(self._position(a.axes[:batch_rank], row, a.axes[-depth_rank - 1]), row)
             self.row_stride = stride if _is_fixed(stride) else None
+        self.is_dense = self.runs is None or self.row_stride is not None  # whether a block's rows are each one run
 
     def _runs(self, axes: Sequence[Symbol]) -> list[tuple[Dim, Dim]] | None:
         """The depth axes as (extent, stride), merged where they can be, if the innermost is contiguous."""
@@ -151,12 +159,24 @@ class Right:
                 task, element, task.let(sum(lanes.count for lanes in vectors)), self.depth, into, size, width
             )
             return
-        for k in task.loop(self.depth):
-            for number, lanes in enumerate(vectors):
-                if not isinstance(lanes.count, int):  # stale denormals would slow the tile down
-                    (into + (k * size + number * width)).store(task.value(0, b.dtype).spread(width))
-            for offset, lanes in each_vector(task, vectors):
-                (into + (k * size + offset)).store(render(task, b.at(*batch, k, lanes.index), lanes))
+        for number, lanes in enumerate(vectors):
+            for k in task.loop(0 if isinstance(lanes.count, int) else self.depth):
+                # Stale denormals would slow the tile down.
+                (into + (k * size + number * width)).store(task.value(0, b.dtype).spread(width))
+        for k, _, offset, value in self.computed(batch, vectors):
+            (into + (k * size + offset)).store(value)
+
+    def computed(self, batch: Shape, vectors: Sequence[Lanes]) -> Iterator[tuple[Dim, int, int, Value]]:
+        """(step of depth, its place in an unrolled group, offset in the panel, value) for each vector of a panel."""
+        task, b = self.task, self.b
+        # Steps that share a word of codes and a scale go together, so that these are loaded once.
+        shares = any(dims.stride(position, b.axes[-2]) is None for position in b.positions)
+        together = SHARED_STEPS if shares and is_weight_matrix(b) and self.depth % SHARED_STEPS == 0 else 1
+        for group in task.loop(self.depth // together):
+            for later in range(together):
+                k = group * together + later
+                for offset, lanes in each_vector(task, vectors):
+                    yield k, later, offset, render(task, b.at(*batch, k, lanes.index), lanes)
 
     def prepare(self, batch: Shape, first: Dim, end: Dim) -> Callable[[Dim], Pointer]:
         """Make panels [first, end) ready, and return how to find each."""

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from onnxjit.backends.cpu import casts
+from onnxjit.backends.cpu import casts, dots
 from onnxjit.backends.cpu.language import Function
 from onnxjit.backends.cpu.render import side_by_side
 from onnxjit.backends.cpu.targets import Target
@@ -57,8 +57,9 @@ class Tiling(NamedTuple):
 
     @staticmethod
     def of(target: Target, dtype: DType, vectors: int) -> Tiling:
-        spare = 1 if dtype.kind == "f" and target.fuses_multiply_add else 2  # for a's element, and for a product
-        rows = min((target.registers - vectors - spare) // vectors, MAX_ROWS)
+        is_fused = target.fuses_multiply_add if dtype.kind == "f" else bool(target.dot_product)
+        free = target.registers - vectors - (not is_fused)  # after a row of b, and a product
+        rows = min(free // (vectors + 1) if target.multiplies_by_lane else (free - 1) // vectors, MAX_ROWS)
         return Tiling(dtype, target.width(dtype), vectors, 6 if rows == 7 else rows)
 
     @staticmethod
@@ -104,11 +105,10 @@ class Tiling(NamedTuple):
     ) -> None:
         """c = a @ b, or c += a @ b, for one tile. `b` is a packed panel: [depth, panel].
 
-        If `a` is int16, each element of `b` is a pair of integers, for two consecutive steps of depth.
+        If `a` is int16 or bytes, each element of `b` holds two or four integers, for consecutive steps of depth.
         """
         scattered = isinstance(a.stride, Pointer)
-        is_paired = a.start.dtype != self.dtype
-        depth = a.depth // 2 if is_paired else a.depth
+        depth = a.depth // (self.dtype.itemsize // a.start.dtype.itemsize)
         routine = task.module.routine(_tile, self, vectors or self.vectors, a.start.dtype, b.dtype, scattered)
         address, step = ahead.take(depth * a.segments) if ahead else (b, 0)
         extra = (a.segment_offsets, a.segments) if scattered else ()
@@ -167,12 +167,6 @@ class Prefetch:
         return self.start + done, self.step
 
 
-def _add_pair_products(a: Value, b: Value, total: Value) -> Value:
-    """Each int32 lane of `a` and `b` is two int16. LLVM makes this one multiply and one add, and nothing saturates."""
-    products = a.view(I16).to(I32) * b.view(I16).to(I32)
-    return total + (products.shuffle(range(0, products.width, 2)) + products.shuffle(range(1, products.width, 2)))
-
-
 def _tile(f: Function, tiling: Tiling, vectors: int, a_type: DType, b_type: DType, scattered: bool) -> None:
     dtype, width = tiling.dtype, tiling.width
     count, a = f.integer_parameter(), f.pointer_parameter(a_type)
@@ -186,7 +180,11 @@ def _tile(f: Function, tiling: Tiling, vectors: int, a_type: DType, b_type: DTyp
     accumulate, ahead, ahead_step = f.integer_parameter(), f.pointer_parameter(U8), f.integer_parameter()
     segment_offsets, segments = (f.pointer_parameter(I64), f.integer_parameter()) if scattered else (None, 1)
 
-    multiply_add = Value.fma if a_type == dtype else _add_pair_products
+    multiply_add = Value.fma if a_type == dtype else dots.add_pair_products if a_type == I16 else dots.add_byte_products
+    # LLVM would reorder the plain integer sums of an unrolled step until they no longer fit the registers.
+    is_plain = a_type == dtype or (a_type == I16 and f.target.dot_product != "vnni")
+    unroll = 1 if dtype.kind != "f" and is_plain else UNROLL
+    lanes = min(width, unroll) if f.target.multiplies_by_lane else 1  # steps of a that one load fetches
 
     def widen(b: Value) -> Value:
         return b if b_type == dtype else casts.convert(b, dtype) if a_type == dtype else b.view(I8).to(I16).view(I32)
@@ -199,10 +197,9 @@ def _tile(f: Function, tiling: Tiling, vectors: int, a_type: DType, b_type: DTyp
         starts = [a + (a_stride[row] if isinstance(a_stride, Pointer) else row * a_stride) for row in range(rows)]
         fetched = f.variable(0)
 
-        def step(lefts: list[Pointer], right: Pointer, k: Dim, chain: int) -> None:
+        def step(factors: Iterable[Value], right: Pointer, k: Dim, chain: int) -> None:
             columns = [widen((right + (k * tiling.panel + v * width)).load(width)) for v in range(vectors)]
-            for row, left in enumerate(lefts):
-                factor = left.view(dtype)[k].spread(width)
+            for row, factor in enumerate(factors):
                 for vector, column in enumerate(columns):
                     total = sums[chain % chains][row, vector]
                     total.set(multiply_add(factor, column, total.value))
@@ -210,16 +207,21 @@ def _tile(f: Function, tiling: Tiling, vectors: int, a_type: DType, b_type: DTyp
         for segment in f.loop(segments):
             lefts = starts if segment_offsets is None else [start + segment_offsets[segment] for start in starts]
             right = b + segment * depth * tiling.panel
-            # LLVM would reorder the integer sums of an unrolled step until they no longer fit the registers.
-            unroll = UNROLL if dtype.kind == "f" else 1
+            lefts = [left.view(dtype) for left in lefts]
             for block in f.loop(depth // unroll):
                 for k in range(unroll):
                     if k % (UNROLL // PREFETCHES) == 0:
                         (ahead + fetched.value).prefetch()
                         fetched.set(fetched.value + (ahead_step if unroll > 1 else ahead_step // 2))
-                    step(lefts, right, block * unroll + k, k)
+                    at = block * unroll + k
+                    if lanes == 1:
+                        step((left[at].spread(width) for left in lefts), right, at, k)
+                        continue
+                    if k % lanes == 0:
+                        loaded = [(left + at).load(lanes) for left in lefts]
+                    step((row.shuffle([k % lanes] * width) for row in loaded), right, at, k)
             for last in f.loop(depth // unroll * unroll, depth):
-                step(lefts, right, last, 0)
+                step((left[last].spread(width) for left in lefts), right, last, 0)
         totals = [sum((chain[cell].value for chain in sums[1:]), sums[0][cell].value) for cell in cells]
         for adds in f.branches(accumulate):
             for (row, vector), total in zip(cells, totals, strict=True):

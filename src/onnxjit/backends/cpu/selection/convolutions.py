@@ -53,10 +53,10 @@ def _winograd(target: Target, node: Tensor, x: Tensor, w: Tensor) -> Tensor | No
     return make("winograd", [x, w], node.shape, node.dtype, **attrs, tiling=tiling, method=method)
 
 
-def _windows(node: Tensor, x: Tensor, kernel: Sequence[int]) -> Tensor:
+def _windows(node: Tensor, x: Tensor, kernel: Sequence[int], fill: Tensor | int = 0) -> Tensor:
     """[batch, *positions, *kernel, channels]. Padding is a copy, which is also where a prologue runs."""
     attrs = node.attrs
-    x = ir.pad(x, [0, *attrs["before"], 0], [0, *attrs["after"], 0])
+    x = ir.pad(x, [0, *attrs["before"], 0], [0, *attrs["after"], 0], fill)
     if math.prod(kernel) > 1 or set(attrs["strides"]) != {1}:
         return ir.unfold(stored(x), kernel, attrs["strides"], attrs["dilations"])
     return reshaped(x, *node.shape[:-1], *kernel, x.shape[-1])
@@ -74,9 +74,13 @@ def conv(target: Target, exact: bool, node: Tensor, x: Tensor, w: Tensor) -> Ten
         return summed(node.shape, a, b, range(rank + 2, a.rank))
     if not exact and (transformed := _winograd(target, node, x, w)) is not None:
         return transformed
-    if groups == 1 or depth % 2 == 0:
-        x, w = integers.narrowed(x, w)
-        depth = ir.static_dim(w.shape[-2])
-    a = ir.move_axis(reshaped(_windows(node, x, kernel), *node.shape[:-1], *kernel, groups, depth), -2, 1 + rank)
-    b = ir.move_axis(reshaped(w, math.prod(kernel) * depth, groups, filters // groups), 1, 0)
-    return contract(target, node.shape, a, b, rank + 1)
+
+    def multiply(x: Tensor, w: Tensor, fill: Tensor) -> Tensor:
+        depth, filters = w.shape[-2:]
+        a = reshaped(_windows(node, x, kernel, fill), *node.shape[:-1], *kernel, groups, depth)
+        b = ir.move_axis(reshaped(w, math.prod(kernel) * depth, groups, filters // groups), 1, 0)
+        return contract(target, (*node.shape[:-1], filters), ir.move_axis(a, -2, 1 + rank), b, rank + 1)
+
+    if groups > 1 and depth % 2:
+        return multiply(x, w, ir.constant(0, x.dtype))
+    return integers.product(target, x, w, multiply, is_one_matrix=groups == 1)

@@ -22,7 +22,9 @@ def contract(target: Target, shape: Shape, a: Tensor, b: Tensor, depth_rank: int
     if b.shape[-2] == 0:
         return ir.full(shape, 0, dtype)
     tiling = Tiling.best(target, dtype, b.shape[-1])
-    b = (packed_once if depth_rank > 1 else packed)(b if a.dtype == dtype else integers.paired(b), tiling.panel)
+    b = (packed_once if depth_rank > 1 else packed)(
+        b if a.dtype == dtype else integers.interleaved(b, a.dtype), tiling.panel
+    )
     return make("contract", [a, b], shape, dtype, depth_rank=depth_rank, tiling=tiling)
 
 
@@ -102,6 +104,9 @@ def _in_parts(target: Target, a: Tensor, b: Tensor) -> Tensor:
 
 
 def _tiled(target: Target, a: Tensor, b: Tensor) -> Tensor:
-    shape, (a, b) = (*a.shape[:-1], b.shape[-1]), integers.narrowed(a, b)
-    a, b = reshaped(a, *a.shape[:-1], 1, a.shape[-1]), reshaped(b, *b.shape[:-2], 1, *b.shape[-2:])
-    return contract(target, shape, a, b, 1)
+    def multiply(a: Tensor, b: Tensor, _: Tensor) -> Tensor:
+        shape = (*a.shape[:-1], b.shape[-1])
+        a, b = reshaped(a, *a.shape[:-1], 1, a.shape[-1]), reshaped(b, *b.shape[:-2], 1, *b.shape[-2:])
+        return contract(target, shape, a, b, 1)
+
+    return integers.product(target, a, b, multiply, is_one_matrix=b.rank == 2)
