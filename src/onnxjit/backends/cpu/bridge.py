@@ -22,10 +22,8 @@ def define(module: Module) -> None:
         slot[0], slot[1] = view[0], view[2]
         f.call("PyBuffer_Release", view)
     thread = f.call("PyEval_SaveThread", returns="ptr")
-    callers_mode = float_mode.current(f)
-    float_mode.adopt(f, float_mode.standard(f, context[abi.FLUSH_DENORMALS]))
-    status = f.call_integer(f.pointer(context[abi.ENTRY], U8), context)
-    float_mode.adopt(f, callers_mode)
+    with float_mode.standard(f, context[abi.FLUSH_DENORMALS]):
+        status = f.call_integer(f.pointer(context[abi.ENTRY], U8), context)
     f.call("PyEval_RestoreThread", f"ptr {thread}")
     f.leave(status)
     module.define(f, export="call")

@@ -15,22 +15,23 @@ from onnxjit.runtime.artifact import Artifact
 
 
 @functools.cache
-def _machine(target: Target) -> llvm.TargetMachine:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    llvm.initialize_native_asmparser()
-    platform = llvm.Target.from_triple(llvm.get_process_triple())
-    return platform.create_target_machine(
+def _machine(target: Target, triple: str) -> llvm.TargetMachine:
+    # llvmlite can assemble for the host alone, so generated code must hold no inline assembly.
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm.Target.from_triple(triple).create_target_machine(
         cpu=target.processor, features=target.extra_features, opt=2, reloc="pic", codemodel="small"
     )
 
 
-def machine_code(module: Module, *unoptimised: str) -> bytes:
-    machine, parsed = _machine(module.target), llvm.parse_assembly(module.text())
+def machine_code(module: Module, triple: str | None = None) -> bytes:
+    """An object file for this process, or for the platform that `triple` names."""
+    machine, parsed = _machine(module.target, triple or llvm.get_process_triple()), llvm.parse_assembly(module.text())
     parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
     parsed.verify()
-    for name in unoptimised:
-        parsed.get_function(name).add_function_attribute("optnone")
+    if "entry" in module.definitions.values():
+        # It is long and runs once a run: optimising it would take half the compile time for nothing.
+        parsed.get_function("entry").add_function_attribute("optnone")
     # The kernels are vectorised and unrolled as they should be. LLVM's own attempts would only cost time.
     options = llvm.create_pipeline_tuning_options(speed_level=1)
     options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = options.loop_interleaving = False
@@ -66,6 +67,5 @@ def compile_plan(plan: Plan, target: Target) -> Artifact:
         "shapes_follow_inputs": all(dims.symbols(*output.shape) <= fed for output in plan.outputs),
         "stages": [_describe(stage) for stage in entry.stages],
     }
-    # The entry point is long and runs once a run: optimising it would take half the compile time for nothing.
-    code = machine_code(module, "entry")
+    code = machine_code(module)
     return Artifact.with_constants(description, code, list(entry.constants.values()), entry.constant_bytes)

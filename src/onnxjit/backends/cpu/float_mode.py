@@ -1,5 +1,8 @@
 """The processor's floating-point mode, which belongs to each thread."""
 
+import contextlib
+from collections.abc import Iterator
+
 from onnxjit.backends.cpu.language import Function
 from onnxjit.backends.cpu.values import Value
 from onnxjit.ir.dtypes import I32, I64
@@ -8,10 +11,14 @@ _X86_DEFAULT, _X86_FLUSH, _X86_STATUS = 0x1F80, 0x8040, 0x3F
 _ARM_FLUSH = 1 << 24
 
 
-def standard(f: Function, flushes_denormals: Value) -> Value:
-    """Rounding to nearest, with no traps."""
+@contextlib.contextmanager
+def standard(f: Function, flushes_denormals: Value) -> Iterator[None]:
+    """Code that rounds to nearest and has no traps. The caller's mode comes back after it."""
     default, flush = (_X86_DEFAULT, _X86_FLUSH) if f.target.architecture == "x86_64" else (0, _ARM_FLUSH)
-    return flushes_denormals.differs(0).select(f.value(default | flush), default)
+    callers_mode = current(f)
+    adopt(f, flushes_denormals.differs(0).select(f.value(default | flush), default))
+    yield
+    adopt(f, callers_mode)
 
 
 def current(f: Function) -> Value:

@@ -6,6 +6,9 @@ others'. The caller works too and waits only for tasks that were taken, never fo
 
 A range is one word: the job's thread count, the next task and the end. Taking a task swaps that word, which
 succeeds only while its job is unfinished. So a thread that wakes late can never act on an old job.
+
+Nothing relies on x86's ordering of memory. A job's fields are written before its ranges and read after a task is
+taken, results are written before PENDING falls, and all of those words change by sequentially consistent atomics.
 """
 
 from onnxjit.backends.cpu import float_mode
@@ -18,12 +21,14 @@ from onnxjit.runtime.abi import MAX_THREADS
 SPINS = 30_000  # about a millisecond, before a worker sleeps or the caller yields
 TASK_BITS = 26
 TASK_MASK = (1 << TASK_BITS) - 1
+QUIT = -1  # a range with no task in it, which ends its worker
 
 # The state, in 64-bit words. Fields that different threads write lie on different cache lines.
 BUSY, STARTED = 0, 1
 FUNCTION, ARGUMENTS, SCRATCH, SCRATCH_STRIDE, FLOAT_MODE, PENDING = range(16, 22)
 FIRST_LANE, LANE_WORDS = 32, 64
-RANGE, SLEEPING, THREAD, MUTEX, CONDITION = 0, 16, 17, 32, 48  # within a lane
+# Within a lane. A mutex and a condition get 128 bytes each, twice what glibc, musl, Android or Apple need.
+RANGE, SLEEPING, THREAD, IS_ALIVE, MUTEX, CONDITION = 0, 16, 17, 18, 32, 48
 STATE_WORDS = FIRST_LANE + LANE_WORDS * MAX_THREADS
 
 
@@ -41,7 +46,10 @@ def _pthread(f: Function, name: str, *arguments: object) -> Value:
 
 
 def _pause(f: Function) -> None:
-    f.emit(f'call void asm sideeffect "{f.target.spin_hint}", ""()')
+    if f.target.architecture == "x86_64":
+        f.call("llvm.x86.sse2.pause")
+    else:
+        f.call("llvm.aarch64.isb", "i32 15")  # `yield` takes no time on most cores
 
 
 def _work(f: Function) -> None:
@@ -75,6 +83,8 @@ def _worker(f: Function) -> None:
         word = (lane + RANGE).atomic_load()
         for is_new in f.branches(word.differs(seen.value)):
             if is_new:
+                with f.when(word.equals(QUIT)):
+                    f.leave(0)
                 f.call(f.module.routine(_work), me, word >> 2 * TASK_BITS)
                 # Forget a word that held work: the next job's may look the same.
                 has_work = (word >> TASK_BITS & TASK_MASK) < (word & TASK_MASK)
@@ -101,10 +111,19 @@ def _start_workers(f: Function, threads: Dim) -> None:
         lane = _lane(f, number)
         _pthread(f, "mutex_init", lane + MUTEX, "ptr null")
         _pthread(f, "cond_init", lane + CONDITION, "ptr null")
-        _pthread(f, "create", lane + THREAD, "ptr null", f"ptr @{f.module.routine(_worker)}", f.pointer(number, U8))
+        start = f"ptr @{f.module.routine(_worker)}", f.pointer(number, U8)
+        lane[IS_ALIVE] = _pthread(f, "create", lane + THREAD, "ptr null", *start).equals(0).to(I64)
 
 
-def _parallel(f: Function) -> None:
+def _post(f: Function, lane: Pointer, word: Value | int) -> None:
+    (lane + RANGE).atomic("xchg", word)
+    with f.when((lane + SLEEPING).atomic_load()):
+        _pthread(f, "mutex_lock", lane + MUTEX)
+        _pthread(f, "cond_signal", lane + CONDITION)
+        _pthread(f, "mutex_unlock", lane + MUTEX)
+
+
+def parallel(f: Function) -> None:
     """Call `function(arguments, task, scratch)` for each task. Each thread has `stride` bytes of scratch."""
     function, arguments, tasks = f.pointer_parameter(U8), f.pointer_parameter(I64), f.integer_parameter()
     threads, scratch, stride = f.integer_parameter(), f.pointer_parameter(U8), f.integer_parameter()
@@ -116,12 +135,7 @@ def _parallel(f: Function) -> None:
             state[SCRATCH], state[SCRATCH_STRIDE], state[FLOAT_MODE] = scratch.address(), stride, float_mode.current(f)
             for thread in f.loop(threads):
                 first, end = (f.value((thread + step) * tasks // threads) for step in (0, 1))
-                lane = _lane(f, thread)
-                (lane + RANGE).atomic("xchg", f.value(threads) << 2 * TASK_BITS | first << TASK_BITS | end)
-                with f.when((lane + SLEEPING).atomic_load()):
-                    _pthread(f, "mutex_lock", lane + MUTEX)
-                    _pthread(f, "cond_signal", lane + CONDITION)
-                    _pthread(f, "mutex_unlock", lane + MUTEX)
+                _post(f, _lane(f, thread), f.value(threads) << 2 * TASK_BITS | first << TASK_BITS | end)
             f.call(f.module.routine(_work), 0, threads)
             spins = f.variable(0)
             with f.repeat(lambda: (state + PENDING).atomic_load() > 0):
@@ -136,13 +150,29 @@ def _parallel(f: Function) -> None:
         f.call(function, arguments, task, scratch)
 
 
-def _forget_workers(f: Function) -> None:
+def end_workers(f: Function) -> None:
+    """Join the workers, unless a run has the pool. The next job starts them again."""
+    state = _state(f)
+    with f.when((state + BUSY).replace_if(0, 1)):
+        for number in f.loop(f.symbol(state[STARTED])):
+            lane = _lane(f, number + 1)
+            with f.when(lane[IS_ALIVE]):
+                _post(f, lane, QUIT)
+                _pthread(f, "join", lane[THREAD], "ptr null")
+                (lane + RANGE).atomic("xchg", 0)
+            _pthread(f, "mutex_destroy", lane + MUTEX)
+            _pthread(f, "cond_destroy", lane + CONDITION)
+        state[STARTED] = 0
+        (state + BUSY).atomic("xchg", 0)
+
+
+def forget_workers(f: Function) -> None:
     """For the child of a fork, which has none."""
     for word in f.loop(STATE_WORDS):
         _state(f)[word] = 0
 
 
 def define(module: Module) -> None:
-    for name, write in (("parallel", _parallel), ("forget_workers", _forget_workers)):
+    for write in (parallel, forget_workers):
         write(function := Function(module))
-        module.define(function, export=name)
+        module.define(function, export=write.__name__)
