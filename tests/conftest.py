@@ -1,15 +1,17 @@
-"""Where tests compile to, on which instruction sets, and how large grids of cases are cut down."""
+"""Where tests compile to, on which provider and instruction sets, and how large grids of cases are cut down."""
 
 import itertools
 import random
 
 import pytest
 
+from onnxjit.api import providers
 from onnxjit.backends.cpu import targets
 
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the large slice of each grid of cases")
+    parser.addoption("--provider", help="the execution provider of each session and jitted function that names none")
 
 
 def pytest_configure(config):
@@ -32,6 +34,12 @@ def _label(value):
 
 
 def pytest_generate_tests(metafunc):
+    if "instruction_set" in metafunc.fixturenames:
+        names, is_cpu = (
+            [x.name for x in targets.supported()],
+            metafunc.config.getoption("provider") in (None, providers.CPU),
+        )
+        metafunc.parametrize("instruction_set", names if is_cpu else names[:1], indirect=True)
     if marker := metafunc.definition.get_closest_marker("grid"):
         (quick, full), axes = marker.args, marker.kwargs
         count = full if metafunc.config.getoption("full") else quick
@@ -48,8 +56,19 @@ def empty_cache(tmp_path_factory):
         yield
 
 
-@pytest.fixture(params=[target.name for target in targets.supported()])
+@pytest.fixture(scope="session", autouse=True)
+def provider(request):
+    """The name of the provider under test. One that is unavailable is an error."""
+    name = request.config.getoption("provider") or providers.CPU
+    with pytest.MonkeyPatch.context() as patch:
+        if name != providers.CPU:
+            chosen = providers.choose([name], None, may_fall_back=False)
+            patch.setattr(providers, "default", lambda: chosen)
+        yield name
+
+
+@pytest.fixture
 def instruction_set(request, monkeypatch):
-    """Repeats a test on each instruction set that this machine can run."""
+    """Repeats a test on each instruction set that this machine can run, unless another provider is under test."""
     monkeypatch.setenv("ONNXJIT_CPU", request.param)
     return request.param

@@ -13,6 +13,8 @@ from onnxjit import autodiff, ir
 from onnxjit.backends.cpu.compile import compile_plan
 from onnxjit.backends.cpu.select import Selector
 from onnxjit.backends.cpu.targets import Target
+from onnxjit.backends.gpu import lower
+from onnxjit.backends.gpu.interface import Generator
 from onnxjit.errors import InvalidArgument
 from onnxjit.frontend import reader, structure, tensors
 from onnxjit.frontend.translate import Translator
@@ -111,7 +113,7 @@ class Compiler:
     def plan(self, variant: Variant, target: Target) -> Plan:
         return make_plan(self.trace(variant), Selector(target, variant.exact))
 
-    def program(self, variant: Variant, target: Target) -> Artifact:
+    def program(self, variant: Variant, target: Target | Generator) -> Artifact:
         return program(variant, target, functools.partial(self._outputs, variant))
 
 
@@ -150,12 +152,15 @@ def _trace_with(
     return traced.graph(list(inputs.values()), outputs), traced.alike
 
 
-def program(variant: Variant, target: Target, function: Outputs) -> Artifact:
+def program(variant: Variant, target: Target | Generator, function: Outputs) -> Artifact:
     """The program, or a description that says what it "needs" from a feed before it can be made."""
     try:
         graph = trace(variant, function)
         inferred = _describe_outputs(graph, variant)
-        artifact = compile_plan(make_plan(graph, Selector(target, variant.exact)), target)
+        if isinstance(target, Target):
+            artifact = compile_plan(make_plan(graph, Selector(target, variant.exact)), target)
+        else:
+            artifact = lower.compile_plan(make_plan(graph, target.selector), target)
     except NeedsFeed as needs:
         return Artifact({"needs": sorted(needs.names)})
     return artifact._replace(description={**artifact.description, "inferred": inferred})

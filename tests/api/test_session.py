@@ -17,6 +17,7 @@ from onnxjit.api import environment
 from onnxjit.errors import Fail, InvalidArgument, Unsupported
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+NO_SUCH_GPU = (CUDA, {"device_id": 999})
 
 
 def configured(key, value="1"):
@@ -105,8 +106,8 @@ def test_scalars():
 
 def test_an_unavailable_provider_warns_and_the_next_is_used(affine):
     with pytest.warns(UserWarning, match=f"{CUDA}.*unavailable"):
-        session = onnxjit.InferenceSession(affine.proto.SerializeToString(), providers=[(CUDA, {"device_id": 0})])
-    assert session.get_providers() == onnxjit.get_available_providers() == [CPU]
+        session = onnxjit.InferenceSession(affine.proto.SerializeToString(), providers=[NO_SUCH_GPU])
+    assert session.get_providers() == [CPU] and CPU in onnxjit.get_available_providers()
     session.set_providers([CPU, CUDA])
     session.disable_fallback()
     affine.check(session)
@@ -121,7 +122,7 @@ def test_malformed_providers(affine, providers, options):
 def test_fallback_to_the_cpu_can_be_forbidden(affine):
     data, options = affine.proto.SerializeToString(), configured("session.disable_cpu_ep_fallback")
     with pytest.warns(UserWarning), pytest.raises(Fail, match=CUDA):
-        onnxjit.InferenceSession(data, options, [CUDA])
+        onnxjit.InferenceSession(data, options, [NO_SUCH_GPU])
     with pytest.raises(InvalidArgument, match="disable_cpu_ep_fallback"):
         onnxjit.InferenceSession(data, options, [CPU])
 
@@ -268,7 +269,7 @@ def test_a_bound_output_must_fit(affine):
     with pytest.raises(InvalidArgument, match=r"'y' is float32 \[2, 4\]"):
         session.run_with_iobinding(binding)
     with pytest.raises(Unsupported, match="cuda"):
-        binding.bind_output("y", "cuda")
+        binding.bind_output("y", "cuda", 999)
 
 
 def test_the_backend_api(affine):

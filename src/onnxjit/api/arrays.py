@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from onnxjit.api.feeds import MAX_EXTENT
-from onnxjit.api.values import OrtValue
+from onnxjit.api.values import OrtValue, tensor_for
 from onnxjit.errors import InvalidArgument
 from onnxjit.frontend.tensors import TYPE_NUMBERS
+from onnxjit.runtime.gpu.arrays import DeviceArray
+from onnxjit.runtime.gpu.driver import Driver
 
 
 def is_literal(value: Any) -> bool:
@@ -27,6 +29,17 @@ def view(value: Any) -> np.ndarray:
         return value.numpy() if isinstance(value, OrtValue) else np.from_dlpack(value)
     except (BufferError, RuntimeError, TypeError) as error:
         raise InvalidArgument(f"cannot read the {type(value).__name__} through DLPack: {error}") from None
+
+
+def resident(value: Any, driver: Driver) -> DeviceArray | None:
+    """`value`, if it is a tensor on this device."""
+    if not hasattr(type(value), "__dlpack_device__") or isinstance(value, np.ndarray):
+        return None
+    try:
+        found = tensor_for(driver, value if isinstance(value, OrtValue) else OrtValue.from_dlpack(value))
+    except (BufferError, RuntimeError, TypeError) as error:
+        raise InvalidArgument(f"cannot read the {type(value).__name__} through DLPack: {error}") from None
+    return found if isinstance(found, DeviceArray) else None
 
 
 def _from_numbers(value: Any, dtype: np.dtype[Any] | None) -> np.ndarray:

@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from onnxjit.api.engine import BoundFeed
 from onnxjit.api.options import RunOptions
-from onnxjit.api.values import OrtValue, check_device, dtype_of
+from onnxjit.api.values import OrtValue, device_named, dtype_of
 from onnxjit.errors import InvalidArgument, Unsupported
+from onnxjit.runtime.gpu.arrays import DeviceArray, is_same_device
+from onnxjit.runtime.gpu.driver import Driver, Pointer
 
 if TYPE_CHECKING:
     from onnxjit.api.session import InferenceSession
@@ -17,35 +20,53 @@ if TYPE_CHECKING:
 _PACKED = ("int2", "uint2", "int4", "uint4", "float4", "float6")  # onnxruntime puts several of these in a byte
 
 
-def _value_at(pointer: int, element_type: Any, shape: Sequence[int]) -> OrtValue:
+def _value_at(driver: Driver | None, pointer: int, element_type: Any, shape: Sequence[int]) -> OrtValue:
     dtype = dtype_of(element_type)
     if dtype.name.startswith(_PACKED):
         raise Unsupported(f"{dtype.name} cannot be bound by address; bind an ml_dtypes array")
     size = math.prod(shape) * dtype.itemsize
     if min(shape, default=0) < 0 or (size and not pointer):
         raise InvalidArgument(f"there is no tensor of shape {list(shape)} at the address {pointer}")
+    if driver is not None and size:
+        return OrtValue(DeviceArray(driver, Pointer(driver.wrap(pointer, size, None)), shape, dtype))
     buffer = (ctypes.c_char * size).from_address(pointer) if size else bytearray()
     return OrtValue(np.frombuffer(memoryview(buffer), np.uint8).view(dtype).reshape(shape))
+
+
+def _placed(name: str, result: Any, bound: OrtValue | Driver | None) -> OrtValue:
+    """An output where it was asked for. Only one that the run could not put there is copied."""
+    if not isinstance(bound, OrtValue):
+        if bound is None or isinstance(result, DeviceArray):
+            return OrtValue(result)
+        return OrtValue.ortvalue_from_numpy(result, bound.device_type, bound.device_id)
+    target, value = bound.tensor, OrtValue(result)
+    if (target.dtype, target.shape) != (result.dtype, result.shape):
+        raise InvalidArgument(
+            f"output {name!r} is {result.dtype.name} {list(result.shape)}, "
+            f"but it is bound to {target.dtype.name} {list(target.shape)}"
+        )
+    if target is not result:
+        bound.update_inplace(value)
+    return bound
 
 
 class IOBinding:
     def __init__(self, session: "InferenceSession") -> None:
         self._session = session
         self._inputs: dict[str, Any] = {}
-        self._outputs: dict[str, OrtValue | None] = {}  # None where the run allocates
+        self._outputs: dict[str, OrtValue | Driver | None] = {}  # or where the run allocates it: None is the host
         self._results: list[OrtValue] = []
 
     def bind_cpu_input(self, name: str, arr_on_cpu: np.ndarray) -> None:
         self._inputs[name] = arr_on_cpu
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
-        self._inputs[name] = ortvalue.numpy()
+        self._inputs[name] = ortvalue if isinstance(ortvalue.tensor, DeviceArray) else ortvalue.numpy()
 
     def bind_input(
         self, name: str, device_type: str, device_id: int, element_type: Any, shape: Sequence[int], buffer_ptr: int
     ) -> None:
-        check_device(device_type)
-        self.bind_ortvalue_input(name, _value_at(buffer_ptr, element_type, shape))
+        self.bind_ortvalue_input(name, _value_at(device_named(device_type, device_id), buffer_ptr, element_type, shape))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         self._outputs[name] = ortvalue
@@ -59,13 +80,13 @@ class IOBinding:
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
-        check_device(device_type)
+        driver = device_named(device_type, device_id)
         if buffer_ptr is None:
-            self._outputs[name] = None
+            self._outputs[name] = driver
         elif element_type is None or shape is None:
             raise InvalidArgument(f"output {name!r} is bound to an address, so it needs an element_type and a shape")
         else:
-            self._outputs[name] = _value_at(buffer_ptr, element_type, shape)
+            self._outputs[name] = _value_at(driver, buffer_ptr, element_type, shape)
 
     def get_outputs(self) -> list[OrtValue]:
         return list(self._results)
@@ -81,7 +102,7 @@ class IOBinding:
         self._results = []
 
     def synchronize_inputs(self) -> None:
-        """The host's memory needs no waiting for."""
+        """A run waits for the device before it starts and before it ends, so there is nothing to wait for."""
 
     synchronize_outputs = synchronize_inputs
 
@@ -90,16 +111,19 @@ class IOBinding:
             raise InvalidArgument("an IOBinding serves only the session that made it")
         if not self._outputs:
             raise InvalidArgument("no output is bound")
-        arrays = session._run(list(self._outputs), self._inputs, run_options)
-        results = []
-        for (name, bound), array in zip(self._outputs.items(), arrays, strict=True):
-            if bound is not None:
-                target = bound.numpy()
-                if (target.dtype, target.shape) != (array.dtype, array.shape):
-                    raise InvalidArgument(
-                        f"output {name!r} is {array.dtype.name} {list(array.shape)}, "
-                        f"but it is bound to {target.dtype.name} {list(target.shape)}"
-                    )
-                target[...] = array
-            results.append(bound or OrtValue(array))
-        self._results = results
+        kept = self._kept(session._engine.driver)
+        arrays = session._run(list(self._outputs), BoundFeed(self._inputs, kept) if kept else self._inputs, run_options)
+        self._results = [
+            _placed(name, x, bound) for (name, bound), x in zip(self._outputs.items(), arrays, strict=True)
+        ]
+
+    def _kept(self, driver: Driver | None) -> dict[str, DeviceArray | None]:
+        """The outputs that are bound to the device that computes them."""
+        kept: dict[str, DeviceArray | None] = {}
+        for name, bound in self._outputs.items():
+            if not isinstance(bound, OrtValue):
+                if is_same_device(bound, driver):
+                    kept[name] = None
+            elif isinstance(bound.tensor, DeviceArray) and bound.tensor.is_on(driver):
+                kept[name] = bound.tensor
+        return kept

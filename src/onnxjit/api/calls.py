@@ -13,6 +13,7 @@ from onnxjit.api.compiled import Compiled
 from onnxjit.api.engine import MAX_CALLS, MAX_VARIANTS
 from onnxjit.api.jit import jit
 from onnxjit.api.operators import Operator, catalogue, snake_case
+from onnxjit.api.providers import Provider
 from onnxjit.api.traced import Traced
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Tensor, primitives
@@ -116,7 +117,7 @@ class _Caller:
         identity = [onnx.__version__, self.operator.domain, self.operator.name, positions, attributes]
         key = json.dumps(identity, sort_keys=True, default=_array_key)
         if (found := self._compiled.get(key)) is None:
-            found = self._compiled[key] = Compiled(body, fixed_sizes=False, key=key)
+            found = self._compiled[key] = Compiled(body, fixed_sizes=False, provider=Provider(), key=key)
             for oldest in list(self._compiled)[:-MAX_VARIANTS]:
                 self._compiled.pop(oldest, None)
                 self.shortcuts.clear()

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from onnxjit import compiler
 from onnxjit.api import environment, traced
 from onnxjit.api.engine import MAX_CALLS, Programs, Settings
@@ -20,20 +18,24 @@ from onnxjit.runtime.variant import Variant
 Body = Callable[[list[Tensor]], tuple[list[Tensor], dict[str, Any]]]
 
 
+def _kept(call: Call) -> Any:
+    return dict.fromkeys(range(len(call.program.dtypes)))
+
+
 class Compiled(Programs):
     """`key` is for the disk cache, and must cover all that `body` reads. Without it nothing is stored."""
 
-    def __init__(self, body: Body, fixed_sizes: bool, key: Any = None) -> None:
+    def __init__(self, body: Body, fixed_sizes: bool, provider: Provider, key: Any = None) -> None:
         defaults = environment.defaults
-        super().__init__(Settings(defaults.threads, False, False, defaults.seed, -1, {}, {}, Provider()))
+        super().__init__(Settings(defaults.threads, False, False, defaults.seed, -1, {}, {}, provider))
         self._body, self._fixed_sizes, self._key = body, fixed_sizes, key
 
-    def run(self, feed: list[np.ndarray]) -> tuple[list[np.ndarray], Call]:
-        """The outputs for dense arrays, and the call that gave them."""
+    def run(self, feed: list[Any], keeps: bool = False) -> tuple[list[Any], Call]:
+        """The outputs for dense arrays, and the call that gave them. With `keeps` they stay on the device."""
         key = tuple([(array.shape, array.dtype) for array in feed])
         if call := self._calls.get(key):
             try:
-                return call.program.run(call, feed), call
+                return call.program.run(call, feed, into=_kept(call) if keeps else None), call
             except WrongVariant:
                 pass
         named = {str(number): array for number, array in enumerate(feed)}
@@ -41,7 +43,7 @@ class Compiled(Programs):
         for variant, program in self._candidates(Variant(tuple(inputs), exact=False), named):
             call = Call(program, [array.shape for array in feed])
             try:
-                outputs = program.run(call, feed)
+                outputs = program.run(call, feed, into=_kept(call) if keeps else None)
             except WrongVariant:
                 continue
             if not variant.values:
@@ -54,7 +56,7 @@ class Compiled(Programs):
     def _artifact(self, variant: Variant) -> Artifact:
         if self._key is None:
             return self._compile(variant)
-        return cache.fetch([self._key, self.target.name, variant], lambda: self._compile(variant))
+        return cache.fetch([self._key, self._hardware, variant], lambda: self._compile(variant))
 
     def _compile(self, variant: Variant) -> Artifact:
         notes: dict[str, Any] = {"pinned": [int(name) for name, _ in variant.values]}
@@ -65,5 +67,5 @@ class Compiled(Programs):
             notes.update(more)
             return results
 
-        artifact = compiler.program(variant, self.target, outputs)
+        artifact = compiler.program(variant, self._back_end(), outputs)
         return artifact._replace(description=artifact.description | notes)

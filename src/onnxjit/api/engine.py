@@ -9,23 +9,26 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
 from onnxjit.api import custom, environment, feeds, signature
 from onnxjit.api.providers import Provider
 from onnxjit.api.source import Source
+from onnxjit.api.values import tensor_for
 from onnxjit.backends.cpu import targets
 from onnxjit.errors import Fail, Unsupported
 from onnxjit.runtime import abi, cache, linker, threads
 from onnxjit.runtime.artifact import Artifact
+from onnxjit.runtime.gpu.arrays import Array, DeviceArray
 from onnxjit.runtime.program import Call, Program, WrongVariant
 from onnxjit.runtime.variant import Gradients, Sizes, Variant
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
+    from onnxjit.backends.gpu.interface import Generator
     from onnxjit.compiler import Compiler
 
 Timings = list[dict[str, Any]]
@@ -62,13 +65,23 @@ class Settings(NamedTuple):
     provider: Provider
 
 
+class BoundFeed(dict[str, Any]):
+    """A feed that asks for some outputs to stay on the device, each in a given tensor or in a new one."""
+
+    def __init__(self, inputs: Mapping[str, Any], outputs: Mapping[str, DeviceArray | None]) -> None:
+        super().__init__(inputs)
+        self.outputs = outputs
+
+
 class Programs(abc.ABC):
     """The variants of one computation."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.threads = min(max(settings.threads, 0) or threads.available(), abi.MAX_THREADS)
-        self.target = targets.chosen()
+        self.target, self.driver = targets.chosen(), settings.provider.driver()
+        # What a cache key says about the hardware.
+        self._hardware = self.target.name if self.driver is None else [settings.provider.name, self.driver.identity]
         self._programs: dict[Variant, Program | list[str]] = {}  # or the inputs whose values it waits for
         self._calls: dict[tuple[Any, ...], Call] = {}
 
@@ -76,12 +89,15 @@ class Programs(abc.ABC):
     def _artifact(self, variant: Variant) -> Artifact:
         """The variant's program, from a cache or from the compiler."""
 
-    def _candidates(self, plain: Variant, feed: Mapping[str, np.ndarray]) -> Iterator[tuple[Variant, Program]]:
+    def _back_end(self) -> "targets.Target | Generator":
+        return self.target if self.driver is None else self.settings.provider.generator()
+
+    def _candidates(self, plain: Variant, feed: Mapping[str, Array]) -> Iterator[tuple[Variant, Program]]:
         """Programs that may suit the feed: those in hand, then new ones, the last of which assumes nothing."""
         shapes = tuple((name, array.shape) for name, array in feed.items())
         tried = set()
         for variant, program in sorted(self._programs.copy().items(), key=lambda item: not item[0].optimistic):
-            if isinstance(program, Program) and (variant.inputs, variant.gradients) == (plain.inputs, plain.gradients):
+            if not isinstance(program, list) and (variant.inputs, variant.gradients) == (plain.inputs, plain.gradients):
                 pinned = dict(variant.shapes or ())
                 if all(feed[n].shape == pinned[n] and feed[n].tobytes().hex() == data for n, data in variant.values):
                     tried.add(variant)
@@ -99,6 +115,10 @@ class Programs(abc.ABC):
         if "needs" in artifact.description:
             return artifact.description["needs"]
         settings = self.settings
+        if self.driver is not None:
+            from onnxjit.runtime.gpu.program import DeviceProgram
+
+            return cast(Program, DeviceProgram(artifact, self.driver, settings.seed))
         return Program(artifact, _support(), len(variant.inputs), self.threads, settings.flush_denormals, settings.seed)
 
     def _program(self, variant: Variant) -> Program | list[str]:
@@ -130,7 +150,7 @@ class Engine(Programs):
         self._names = [declared["name"] for declared in self._required]
         if all(declared["sizes"] is not None for declared in self._required):
             program = self._program(self._variant(dict.fromkeys(self._names, 0)))
-            if isinstance(program, Program):
+            if not isinstance(program, list):
                 signature.add_inferred(self.signature["outputs"], program.description["inferred"])
         self._parsed = None  # it holds a copy of the weights
 
@@ -144,6 +164,8 @@ class Engine(Programs):
 
     def run(self, feed: Any, stop: ctypes.c_int64 | None = None, timings: Timings | None = None) -> list[np.ndarray]:
         """All the model's outputs."""
+        if self.driver is not None:
+            return self.run_with_extras(feed, (), None, stop, timings)
         try:
             arrays = list(map(feed.get, self._names))  # indexing would add to a defaultdict
             call = self._calls[(len(feed), *[(array.shape, array.strides, array.dtype) for array in arrays])]
@@ -165,31 +187,48 @@ class Engine(Programs):
         timings: Timings | None = None,
     ) -> list[np.ndarray]:
         """`run` for a feed that may hold initializers and, for `gradients`, the further inputs in `seeds`."""
+        into: Any = None
+        if self.driver is not None and isinstance(feed, Mapping):
+            if isinstance(feed, BoundFeed):
+                names = [declared["name"] for declared in self.signature["outputs"]]
+                into = {number: feed.outputs[name] for number, name in enumerate(names) if name in feed.outputs}
+            feed = {name: tensor_for(self.driver, value) for name, value in feed.items()}
         try:
             names = sorted(feed, key=lambda name: self._positions.get(name, len(self._positions)))
             arrays = [feed[name] for name in names]
-            call = self._calls[(gradients, *names, *_forms(arrays))]
+            call = self._calls[self._key(gradients, names, arrays)]
         except (KeyError, AttributeError, TypeError, IndexError, ValueError):
             pass
         else:
             with contextlib.suppress(WrongVariant):
-                return call.program.run(call, arrays, stop, timings)
-        feed = feeds.checked(feed, self._required, [*self.optional, *seeds])
+                return call.program.run(call, arrays, stop, timings, into)
+        feed = self._checked(feed, seeds)
         plain = self._variant({name: array.ndim for name, array in feed.items()}, seeds)._replace(gradients=gradients)
-        return self._run_unfamiliar(plain, feed, stop, timings)
+        return self._run_unfamiliar(plain, feed, stop, timings, into)
+
+    def _key(self, gradients: Gradients | None, names: list[str], arrays: Sequence[Array]) -> tuple[Any, ...]:
+        kind = (len(names),) if names == self._names else (gradients, *names)
+        return (*kind, *[(array.shape, array.strides, array.dtype) for array in arrays])
+
+    def _checked(self, feed: Any, seeds: Sequence[feeds.Declaration]) -> dict[str, Any]:
+        items = feed.items() if self.driver is not None and isinstance(feed, dict) else ()
+        if not (resident := {name: value for name, value in items if isinstance(value, DeviceArray)}):
+            return feeds.checked(feed, self._required, [*self.optional, *seeds])
+        # Untouched pages cost nothing, so empty arrays can stand in for those on the device.
+        stand_ins = {name: np.empty(array.shape, array.dtype) for name, array in resident.items()}
+        return feeds.checked(feed | stand_ins, self._required, [*self.optional, *seeds]) | resident
 
     def _run_unfamiliar(
-        self, plain: Variant, feed: dict[str, np.ndarray], stop: ctypes.c_int64 | None, timings: Timings | None
+        self, plain: Variant, feed: dict[str, Any], stop: ctypes.c_int64 | None, timings: Timings | None, into: Any
     ) -> list[np.ndarray]:
         arrays = list(feed.values())
-        kind = (len(feed),) if len(feed) == len(self._names) else (plain.gradients, *feed)
-        key = (*kind, *_forms(arrays))
+        key = self._key(plain.gradients, list(feed), arrays)
         for variant, program in self._candidates(plain, feed):
             call = self._calls.get(key)
             if call is None or call.program is not program:
                 call = Call(program, [array.shape for array in arrays])
             try:
-                outputs = program.run(call, arrays, stop, timings)
+                outputs = program.run(call, arrays, stop, timings, into)
             except WrongVariant:
                 continue
             if not variant.values:
@@ -235,21 +274,17 @@ class Engine(Programs):
     def _compile(self, variant: Variant) -> Artifact:
         start = time.perf_counter()
         with self._compiler() as compiler:
-            artifact = compiler.program(variant, self.target)
+            artifact = compiler.program(variant, self._back_end())
         if artifact.code:
-            text = f"compiled for {self.target.name} in {time.perf_counter() - start:.2f} s"
+            text = f"compiled for {(self.driver or self.target).name} in {time.perf_counter() - start:.2f} s"
             environment.log(self.settings.log_threshold, environment.INFO, text)
         return artifact
 
     def _artifact(self, variant: Variant) -> Artifact:
-        return custom.fetch(self.source, [self.source.key(), self.target.name, variant], lambda: self._compile(variant))
+        return custom.fetch(self.source, [self.source.key(), self._hardware, variant], lambda: self._compile(variant))
 
 
-def _forms(arrays: Sequence[np.ndarray]) -> list[tuple[Any, ...]]:
-    return [(array.shape, array.strides, array.dtype) for array in arrays]
-
-
-def _pinned_value(name: str, array: np.ndarray) -> str:
+def _pinned_value(name: str, array: Array) -> str:
     if array.nbytes > MAX_PINNED_BYTES:
         raise Unsupported(f"a rank, an axis or a filter's size depends on the values of the large input {name!r}")
     return array.tobytes().hex()

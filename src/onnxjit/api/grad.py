@@ -7,6 +7,7 @@ from typing import Any
 from onnxjit import autodiff, ir
 from onnxjit.api import traced, trees
 from onnxjit.api.jit import Function, jit
+from onnxjit.api.providers import Choice
 from onnxjit.api.traced import Traced
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Tensor, dtypes
@@ -38,7 +39,7 @@ def _differentiate(function: Function, argnums: Argnums, args: Sequence[Any], se
 
 
 def value_and_grad(
-    function: Function, argnums: Argnums = 0, *, has_aux: bool = False, provider: str | None = None
+    function: Function, argnums: Argnums = 0, *, has_aux: bool = False, provider: Choice | None = None
 ) -> Function:
     """A compiled function that returns `function`'s result and its gradient, as `grad` gives it."""
 
@@ -58,7 +59,9 @@ def value_and_grad(
     return jit(both, provider=provider)
 
 
-def grad(function: Function, argnums: Argnums = 0, *, has_aux: bool = False, provider: str | None = None) -> Function:
+def grad(
+    function: Function, argnums: Argnums = 0, *, has_aux: bool = False, provider: Choice | None = None
+) -> Function:
     """A compiled function that returns the gradient of `function`, whose result is one float.
 
     The gradient is nested like the argument at `argnums`; several positions give a tuple. With `has_aux`,
@@ -74,7 +77,7 @@ def grad(function: Function, argnums: Argnums = 0, *, has_aux: bool = False, pro
     return jit(gradient, provider=provider)
 
 
-def vjp(function: Function, argnums: Argnums = 0, *, provider: str | None = None) -> Function:
+def vjp(function: Function, argnums: Argnums = 0, *, provider: Choice | None = None) -> Function:
     """A compiled function of `(*args, output_gradients)` that returns `function`'s result and the arguments' gradients.
 
     `output_gradients` is a keyword, nested like the result. None stands for an output that does not count.

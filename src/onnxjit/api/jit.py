@@ -5,15 +5,17 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
-import numpy as np
-
 from onnxjit.api import arrays, providers, traced, trees
 from onnxjit.api.captured import Captured
 from onnxjit.api.compiled import Compiled
 from onnxjit.api.engine import MAX_VARIANTS
+from onnxjit.api.providers import Choice, Provider
 from onnxjit.api.traced import Traced
+from onnxjit.api.values import OrtValue
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Tensor
+from onnxjit.runtime.gpu.arrays import Array, DeviceArray
+from onnxjit.runtime.gpu.driver import Driver
 
 Function = Callable[..., Any]
 
@@ -35,10 +37,12 @@ def _filled(structure: trees.Structure, roles: Sequence[Any], values: Sequence[A
 class _Specialisation:
     """A function for one nesting of its arguments, and one value of each that is not fed."""
 
-    def __init__(self, function: Function, structure: trees.Structure, roles: Sequence[Any]) -> None:
+    def __init__(
+        self, function: Function, structure: trees.Structure, roles: Sequence[Any], provider: Provider
+    ) -> None:
         self._function, self._structure, self._roles = function, structure, roles
         self.captured = Captured(())
-        self.compiled = Compiled(self._trace, fixed_sizes=True)
+        self.compiled = Compiled(self._trace, fixed_sizes=True, provider=provider)
 
     def _trace(self, inputs: list[Tensor]) -> tuple[list[Tensor], dict[str, Any]]:
         fed = [role is _FLOAT for role in self._roles if not isinstance(role, tuple)]
@@ -56,18 +60,20 @@ class _Specialisation:
 
 
 @overload
-def jit(function: Function, *, provider: str | None = None) -> Function: ...
+def jit(function: Function, *, provider: Choice | None = None) -> Function: ...
 @overload
-def jit(*, provider: str | None = None) -> Callable[[Function], Function]: ...
-def jit(function: Function | None = None, *, provider: str | None = None) -> Function:
+def jit(*, provider: Choice | None = None) -> Callable[[Function], Function]: ...
+def jit(function: Function | None = None, *, provider: Choice | None = None) -> Function:
     """Compile `function` into one fused program, once for each combination of shapes and types.
 
     Arrays, DLPack tensors and Python floats are fed to the program, from inside tuples, lists and dicts too.
     Any other argument is a constant, and so is all that the function closes over: a change compiles again.
+    If an argument is on the provider's device, the results stay there, as OrtValues.
     """
-    providers.choose(provider, None, may_fall_back=True)
     if function is None:
         return functools.partial(jit, provider=provider)
+    chosen = providers.choose(None if provider is None else [provider], None, may_fall_back=True)
+    driver = chosen.driver()
     if not callable(function):
         raise InvalidArgument(f"expected a function, got {type(function).__name__}")
     known: dict[Any, _Specialisation] = {}
@@ -83,7 +89,7 @@ def jit(function: Function | None = None, *, provider: str | None = None) -> Fun
             if found and (changes := changes + 1) == CHANGES_BEFORE_WARNING:
                 message = "keeps compiling, because something that it closes over changes; pass that as an argument"
                 warnings.warn(f"{getattr(function, '__name__', function)} {message}", stacklevel=3)
-            found = known[structure, roles] = _Specialisation(function, structure, roles)
+            found = known[structure, roles] = _Specialisation(function, structure, roles, chosen)
             for oldest in list(known)[:-MAX_VARIANTS]:
                 known.pop(oldest, None)
         return found.compiled
@@ -95,18 +101,19 @@ def jit(function: Function | None = None, *, provider: str | None = None) -> Fun
             return function(*args, **kwargs)
         leaves, structure = trees.flatten((args, kwargs))
         roles = tuple(map(_role, leaves))
-        feed = [_fed(leaf) for leaf, role in zip(leaves, roles, strict=True) if not isinstance(role, tuple)]
-        outputs, call = specialised(structure, roles).run(feed)
+        feed = [_fed(leaf, driver) for leaf, role in zip(leaves, roles, strict=True) if not isinstance(role, tuple)]
+        keeps = driver is not None and any(isinstance(array, DeviceArray) for array in feed)
+        outputs, call = specialised(structure, roles).run(feed, keeps)
         structure, result_roles = call.program.description["results"]
-        return _filled(structure, result_roles, outputs)
+        return _filled(structure, result_roles, [*map(OrtValue, outputs)] if keeps else outputs)
 
     return jitted
 
 
-def _fed(leaf: Any) -> np.ndarray:
+def _fed(leaf: Any, driver: Driver | None) -> Array:
     if isinstance(leaf, Traced):
         traced.lift(leaf)  # it explains that the tensor has outlived its trace
-    return arrays.dense(leaf)
+    return arrays.dense(leaf) if driver is None else arrays.resident(leaf, driver) or arrays.dense(leaf)
 
 
 def _as_traced(leaf: Any) -> Any:

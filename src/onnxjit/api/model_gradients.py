@@ -7,7 +7,9 @@ import numpy as np
 
 from onnxjit.api.engine import Engine
 from onnxjit.api.feeds import Declaration
+from onnxjit.api.values import OrtValue
 from onnxjit.errors import InvalidArgument
+from onnxjit.runtime.gpu.arrays import DeviceArray
 from onnxjit.runtime.variant import Gradients
 
 
@@ -22,7 +24,8 @@ def _known(names: Sequence[str], known: Mapping[str, Any], what: str) -> tuple[s
 
 def _seed(name: str, gradient: Any) -> Declaration:
     """The input that carries an output's gradient. The program checks its shape, which may depend on the feed."""
-    if not isinstance(gradient, np.ndarray | np.generic) or "float" not in gradient.dtype.name:
+    gradient = gradient.tensor if isinstance(gradient, OrtValue) else gradient
+    if not isinstance(gradient, DeviceArray | np.ndarray | np.generic) or "float" not in gradient.dtype.name:
         came = getattr(gradient, "dtype", type(gradient).__name__)
         raise InvalidArgument(f"the gradient of {name!r} must be a NumPy array of floats, got {came}")
     return {"name": f"the gradient of {name!r}", "dtype": gradient.dtype.name, "sizes": None}

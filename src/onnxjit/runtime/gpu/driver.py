@@ -11,7 +11,7 @@ they are called:
         The writer of that device's kernels. Only a cache miss calls this.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -76,7 +76,7 @@ class Stream(Protocol):
         """Wait for all earlier work."""
 
 
-class Driver(Protocol):
+class Driver(Hashable, Protocol):
     """One device. Any thread may call it. Exhausted device memory is a `MemoryError`, whichever call meets it."""
 
     name: str  # for people

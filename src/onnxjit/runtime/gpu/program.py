@@ -1,0 +1,65 @@
+"""A compiled GPU program, ready to run from any number of threads. `backends.gpu.lower` writes its description."""
+
+import ctypes
+import itertools
+import os
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from onnxjit.errors import Fail
+from onnxjit.runtime import cache
+from onnxjit.runtime.artifact import Artifact
+from onnxjit.runtime.gpu.arrays import Array, DeviceArray
+from onnxjit.runtime.gpu.context import Context
+from onnxjit.runtime.gpu.driver import Driver, Pointer
+from onnxjit.runtime.gpu.run import Run
+from onnxjit.runtime.gpu.segments import Segment
+from onnxjit.runtime.program import dtype_named
+
+# Variants and sessions with the same weights share them.
+_resident: weakref.WeakValueDictionary[tuple[str, int, str], DeviceArray] = weakref.WeakValueDictionary()
+
+
+class DeviceProgram:
+    def __init__(self, artifact: Artifact, driver: Driver, seed: int | None = None) -> None:
+        self.description, self.driver = artifact.description, driver
+        self.seed, self.context_numbers = seed, itertools.count()
+        self.kernels = driver.load(artifact.code, self.description["kernels"])
+        self.dtypes = [dtype_named(name) for name, _ in self.description["outputs"]]
+        key = driver.device_type, driver.device_id, cache.checksum(artifact.weights)
+        self.weights = _resident[key] = _resident.get(key) or DeviceArray.from_host(driver, artifact.weights)
+        offsets = ((number, buffer.get("offset")) for number, buffer in enumerate(self.description["buffers"]))
+        self.constants = {n: Pointer(self.weights.pointer.block, offset) for n, offset in offsets if offset is not None}
+        self.segments: dict[tuple[int, ...], Segment] = {}  # by their number and the values of their symbols
+        self._idle: list[Context] = []
+
+    def _context(self) -> Context:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            if self.seed is None:
+                return Context(self.driver, int.from_bytes(os.urandom(7)))
+            return Context(self.driver, (self.seed + (next(self.context_numbers) << 40)) % 2**62)
+
+    def run(
+        self,
+        call: object,
+        inputs: Sequence[Array],
+        stop: ctypes.c_int64 | None = None,
+        timings: list[dict[str, Any]] | None = None,
+        into: Mapping[int, DeviceArray | None] | None = None,
+    ) -> list[Any]:
+        """As `Program.run`. Inputs may be on the device, and the outputs whose numbers are in `into` stay there.
+
+        Such an output is written straight into the array that `into` gives, if that fits and overlaps no other.
+        """
+        context = self._context()
+        try:
+            try:
+                return Run(self, context, stop, timings, into or {}).outputs(inputs)
+            finally:
+                context.wait()
+                self._idle.append(context)
+        except MemoryError:
+            raise Fail(f"out of memory on {self.driver.name}") from None
