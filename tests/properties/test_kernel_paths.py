@@ -164,3 +164,30 @@ def test_a_product_fills_patches_unless_they_overlap_much():
 def test_a_product_of_unknown_depth_stays_accurate():
     a, b = np.abs(noise(7, 500_001)), np.abs(noise(500_001, 9))
     check(lambda a, b: a @ b, a, b, kernel="contract", dynamic=(500_001,))
+
+
+@pytest.mark.parametrize("dynamic", [(), (5, 7)])
+@pytest.mark.parametrize(
+    ("factors", "taps", "before", "after"), [((2, 2), (3, 3), (1, 1), (1, 1)), ((1, 3), (2, 5), (0, 4), (1, 0))]
+)
+def test_an_enlarged_image_is_convolved_by_phase(factors, taps, before, after, dynamic):
+    x, w = noise(2, 5, 7, 6), noise(*taps, 6, 20)
+
+    def function(x):
+        batch, rows, columns, channels = ir.coordinates([n * f for n, f in zip(x.shape, (1, *factors, 1), strict=True)])
+        enlarged = ir.gather(x, [batch, rows // factors[0], columns // factors[1], channels])
+        return ir.conv(enlarged, ir.constant(w, x.dtype), [1, 1], [1, 1], before, after)
+
+    check(function, x, kernel="loop", dynamic=dynamic, tolerance=1e-5)
+    stages = make_plan(traced(function, [x], dynamic), Selector(HOST, False)).stages()
+    (product,) = (stage.kernels[0] for stage in stages if stage.kernels[0].operands)
+    assert product.output.shape[-1] == 20 * np.prod(factors)
+
+
+def test_a_one_hot_matrix_picks_rows():
+    chosen, w = np.int32([[3, -1, 0], [9, 8, 2**31 - 1]]), noise(9, 20)
+
+    def function(chosen):
+        return ir.cast(ir.equal(chosen[..., None], ir.constant(np.arange(9, dtype=np.int32))), w.dtype) @ ir.constant(w)
+
+    check(function, chosen, kernel="loop", tolerance=0)

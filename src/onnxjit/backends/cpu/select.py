@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from onnxjit import ir
-from onnxjit.backends import statistics
+from onnxjit.backends import algebra, statistics
 from onnxjit.backends.cpu.kernels import window
 from onnxjit.backends.cpu.kernels.tile import Tiling
 from onnxjit.backends.cpu.selection import convolutions, integers, products
@@ -19,18 +18,23 @@ from onnxjit.passes.layout import sink_views
 ROUND_TRIP_CYCLES = 6  # to write a vector out and to read it back
 
 
+def _cheaper(node: Tensor, operands: list[Tensor]) -> Tensor | None:
+    product = integers.without_dequantizing(node, operands)
+    return algebra.cheaper(node, operands) if product is None else product
+
+
 @dataclass(frozen=True)
 class Selector:
     target: Target
     exact: bool  # whether to forgo the rewrites that change how rounding errors and NaN spread
 
     def select(self, graph: Graph) -> Graph:
+        if not self.exact:
+            graph = rewrite(graph, _cheaper)
         # Some replacements end in a reshape, which would otherwise part them from their epilogue.
         return sink_views(rewrite(graph, self._replacement))
 
     def _replacement(self, node: Tensor, operands: list[Tensor]) -> Tensor | None:
-        if not self.exact and (product := self._in_integers(node, operands)) is not None:
-            return product
         match node.primitive:
             case "matmul":
                 return products.matmul(self.target, *operands)
@@ -48,19 +52,6 @@ class Selector:
                 tiling = Tiling.best(self.target, node.dtype, operands[4].shape[-1])
                 return remake(node, [*operands[:4], *(packed(w, tiling.panel) for w in operands[4:])], tiling=tiling)
         return None
-
-    def _in_integers(self, node: Tensor, operands: list[Tensor]) -> Tensor | None:
-        """A product of dequantised operands, as a product of their integers."""
-        if node.primitive not in ("matmul", "conv") or node.attrs.get("groups", 1) > 1:
-            return None
-        a, b = operands
-        depth = b.shape[-2] if node.primitive == "matmul" else dims.product(b.shape[:-1])
-        if (found := integers.dequantized(a, b, depth)) is None:
-            return None
-        a, b, scale = found
-        exact = self._replacement(Tensor(node.primitive, (a, b), node.shape, a.dtype, node.attrs, node.origin), [a, b])
-        assert exact is not None
-        return ir.cast(exact, node.dtype) * scale
 
     def can_chain(self, producer: Kernel, consumer: Kernel) -> bool:
         """A product can fill the patches of a window kernel, if it needs no packing and repeats little work."""

@@ -11,6 +11,7 @@ from onnxjit import ir
 from onnxjit.backends.cpu.targets import Target
 from onnxjit.backends.operands import reshaped, with_views_inside
 from onnxjit.ir import DType, Tensor, dims, dtypes, primitives
+from onnxjit.ir.build import make
 from onnxjit.ir.dtypes import F32, I8, I16, I32, U8
 
 # The product of a and b, whose depths are a's last axis and b's next to last. A convolution pads a with the third.
@@ -53,14 +54,17 @@ def _scaled(x: Tensor, axes: int) -> tuple[Tensor, Tensor] | None:
     return steps.inputs[0], scale
 
 
-def dequantized(a: Tensor, b: Tensor, depth: ir.Dim) -> tuple[Tensor, Tensor, Tensor] | None:
-    """For a product of two dequantised tensors: their integers, and the scale of each column of the result."""
-    left, right = (_scaled(a, 0), _scaled(b, 1)) if a.dtype == F32 else (None, None)
-    if left is None or right is None or not _are_small(left[0], right[0]):
+def without_dequantizing(node: Tensor, operands: list[Tensor]) -> Tensor | None:
+    """A product of dequantised operands, as the scaled product of their integers."""
+    if node.primitive not in ("matmul", "conv") or node.attrs.get("groups", 1) > 1 or node.dtype != F32:
         return None
-    if dims.bounds(depth)[1] * _magnitude(left[0]) * _magnitude(right[0]) > dtypes.limits(I32)[1]:
+    left, right = _scaled(operands[0], 0), _scaled(operands[1], 1)
+    if left is None or right is None or not _are_small(a := left[0], b := right[0]):
         return None
-    return left[0], right[0], left[1] * right[1]
+    depth = b.shape[-2] if node.primitive == "matmul" else dims.product(b.shape[:-1])
+    if dims.bounds(depth)[1] * _magnitude(a) * _magnitude(b) > dtypes.limits(I32)[1]:
+        return None
+    return ir.cast(make(node.primitive, [a, b], node.shape, I32, **node.attrs), F32) * (left[1] * right[1])
 
 
 def _as_bytes(a: Tensor, dtype: DType) -> tuple[Tensor, Tensor] | None:

@@ -1,0 +1,87 @@
+"""Products that have a cheaper form. These change how rounding errors and NaN spread, so they are optional."""
+
+import numpy as np
+
+from onnxjit import ir
+from onnxjit.backends.operands import with_views_inside
+from onnxjit.ir import Tensor, dims, dtypes, primitives
+from onnxjit.ir.graph import ancestors
+from onnxjit.ir.scalar import Buffer, Load, index_symbols
+from onnxjit.ir.transposed import conv_transposed
+from onnxjit.passes.elements import Elements
+
+_ARITHMETIC = primitives.ELEMENTWISE | primitives.MOVEMENT | {"iota", "dims", "constant"}
+
+
+def _unbroadcast(x: Tensor) -> Tensor:
+    return x.inputs[0] if x.primitive == "broadcast" else x
+
+
+def _counts_along_last_axis(x: Tensor) -> bool:
+    source = _unbroadcast(x)
+    if source.size != x.shape[-1] or source.shape[-1] != x.shape[-1]:
+        return False
+    values = ir.known_value(source)
+    return values is not None and np.array_equal(values.ravel(), np.arange(values.size))
+
+
+def rows_picked(a: Tensor, b: Tensor) -> Tensor | None:
+    """A one-hot matrix times `b`, as a gather of its rows."""
+    a = with_views_inside(a)
+    if b.rank != 2 or b.shape[0] == 0 or a.primitive not in ("cast", "select"):
+        return None
+    is_hot = with_views_inside(a.inputs[0])
+    if is_hot.primitive != "eq" or [ir.uniform(x) for x in a.inputs[1:]] not in ([], [1, 0]):
+        return None
+    for chosen, numbers in (is_hot.inputs, is_hot.inputs[::-1]):
+        source = _unbroadcast(chosen)
+        if chosen.dtype in (dtypes.I32, dtypes.I64) and source.shape[-1] == 1 and _counts_along_last_axis(numbers):
+            index = ir.broadcast_to(source, (*a.shape[:-1], 1))
+            row = ir.clamp(index, 0, b.shape[0] - 1)
+            return ir.where(ir.equal(index, row), ir.take(b, row[..., 0], 0), 0)
+    return None
+
+
+def _enlargement(x: Tensor) -> tuple[Tensor, list[int]] | None:
+    """(image, factors), if the channels-last `x` repeats each pixel of an image."""
+    if x.primitive != "gather" or (image := x.inputs[0]).rank != x.rank:
+        return None
+    factors = [n // m for n, m in zip(x.shape, image.shape, strict=True)]
+    whole = [f for f, n, m in zip(factors, x.shape, image.shape, strict=True) if isinstance(f, int) and f * m == n]
+    if len(whole) < x.rank or whole[0] != 1 or whole[-1] != 1 or min(whole) < 1 or max(whole) == 1:
+        return None
+    if any(node.primitive not in _ARITHMETIC for node in ancestors(x.inputs[1:])):
+        return None
+    index = [0 if axis.extent == 1 else axis for axis in index_symbols(x.shape)]
+
+    def buffer_of(node: Tensor) -> Buffer | None:
+        return Buffer(node.dtype, node.shape) if node is image or node.primitive == "constant" else None
+
+    element = Elements(buffer_of, x, None).at(x, tuple(index))
+    expected = dims.flatten([i // factor for i, factor in zip(index, whole, strict=True)], image.shape)
+    return (image, whole[1:-1]) if isinstance(element, Load) and element.position == expected else None
+
+
+def by_phase(conv: Tensor, x: Tensor, w: Tensor) -> Tensor | None:
+    """A convolution of an enlarged image, as a transposed convolution of the image itself, which has fewer taps."""
+    attrs, kernel = conv.attrs, w.shape[:-2]
+    if attrs["groups"] > 1 or {*attrs["strides"], *attrs["dilations"]} != {1} or w.primitive != "constant":
+        return None
+    spare = [taps - 1 - pad for side in ("before", "after") for taps, pad in zip(kernel, attrs[side], strict=True)]
+    if not all(map(dims.nonnegative, spare)) or set(kernel) == {1} or (found := _enlargement(x)) is None:
+        return None
+    image, factors = found
+    w = w[(slice(None, None, -1),) * len(kernel)]
+    for axis, factor in enumerate(factors):
+        unit = np.arange(w.rank) == axis
+        first, *others = (ir.pad(w, (unit * k).tolist(), (unit * (factor - 1 - k)).tolist()) for k in range(factor))
+        w = sum(others, first)
+    filters = ir.transpose(w, [w.rank - 2, w.rank - 1, *range(len(kernel))])
+    return conv_transposed(image, filters, factors, attrs["dilations"], spare[: len(kernel)], conv.shape[1:-1], 1)
+
+
+def cheaper(node: Tensor, operands: list[Tensor]) -> Tensor | None:
+    """A rule for `rewrite`."""
+    if node.primitive == "matmul":
+        return rows_picked(*operands)
+    return by_phase(node, *operands) if node.primitive == "conv" else None
