@@ -5,7 +5,7 @@ even and odd halves.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -45,13 +45,17 @@ class Filtering(NamedTuple):
             pairs += [odd.fma(p, even), odd.fma(-p, even)]
         return [_combination(_vanishing(points), d[::2]), *pairs, _combination(_vanishing(points), d[1::2])]
 
-    def transform_filter(self, g: Sequence[Value]) -> list[Value]:
-        """Lagrange's denominators are left to the output transform, which runs less often."""
-        pairs = []
+    def transform_filter(self, g: Sequence[Value]) -> Iterator[Value]:
+        """Each is computed only when asked for, which spares registers.
+
+        Lagrange's denominators are left to the output transform, which runs less often.
+        """
+        yield g[0]
         for p in POINTS[self.size]:
             even, odd = (_combination([p ** (2 * k) for k in range(len(half))], half) for half in (g[::2], g[1::2]))
-            pairs += [odd.fma(p, even), odd.fma(-p, even)]
-        return [g[0], *pairs, g[-1]] if pairs else list(g)
+            yield odd.fma(p, even)
+            yield odd.fma(-p, even)
+        yield from g[-1:] if self.size > 1 else ()
 
     def transform_output(self, m: Sequence[Value]) -> list[Value]:
         points = POINTS[self.size]

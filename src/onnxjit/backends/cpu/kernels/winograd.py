@@ -9,11 +9,12 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from onnxjit.backends.cpu.kernels.operands import Right
 from onnxjit.backends.cpu.kernels.tile import Prefetch, Rows, Tiling, each_result, each_vector
 from onnxjit.backends.cpu.kernels.toom_cook import Filtering
 from onnxjit.backends.cpu.language import Function
 from onnxjit.backends.cpu.render import render
-from onnxjit.backends.cpu.task import CACHE_LINE, THREADS, Lanes, Task
+from onnxjit.backends.cpu.task import CACHE_LINE, THREADS, Lanes, Task, lane_symbol
 from onnxjit.backends.cpu.values import Pointer, Value
 from onnxjit.ir import Dim, Shape, dims
 from onnxjit.ir.dtypes import F32, I64, U64
@@ -107,6 +108,20 @@ def _input_tile(f: Function, method: Method, width: int) -> None:
         sweep(second, [middle(i, j) for j in columns], [into + (i * second.size + j) * plane for j in columns])
 
 
+def _filters(f: Function, method: Method, tiling: Tiling) -> None:
+    """Transform the filters of `count` channels, from [count * taps, panel] to planes of [count, panel]."""
+    raw, count, vectors = f.pointer_parameter(F32), f.integer_parameter(), f.integer_parameter()
+    into, plane = f.pointer_parameter(F32), f.integer_parameter()
+    (first, second), width, panel = method.passes, tiling.width, tiling.panel
+    for channel, vector in f.nest([count, vectors]):
+        g = [(raw + ((channel * method.taps + k) * panel + vector * width)).load(width) for k in range(method.taps)]
+        place = into + (channel * panel + vector * width)
+        for row in zip(*(first.transform_filter(g[k :: second.taps]) for k in range(second.taps)), strict=True):
+            for value in second.transform_filter(row):
+                place.store(value)
+                place += plane
+
+
 def _output_tile(f: Function, method: Method, tiling: Tiling) -> None:
     """From one tile's sums to its results, as [results, panel]."""
     sums, plane = f.pointer_parameter(F32), f.integer_parameter()
@@ -156,6 +171,8 @@ class _Convolution:
         self.filters = task.scratch(F32, planes * _plane(self.depth * panel))
         self.input_plane, self.sum_plane = (task.passed(_plane(most * size)) for size in (self.depth, panel))
         self.filter_plane = _plane(self.depth * panel)
+        self.right = Right(task, self.w, self.tiling, few_rows=False)
+        self.widened = task.scratch(F32, 0 if self.right.load else self.depth * self.method.taps * panel)
 
     def _divide(self, groups: Dim, tiles: Dim, filters: Dim) -> None:
         """Splitting the tiles repeats the filters' transform, and splitting the filters repeats the tiles'."""
@@ -186,15 +203,21 @@ class _Convolution:
         zeros, pixels = task.scratch(F32, x.shape[-1]), task.array(I64, self.method.planes)
         for vector in task.loop(x.shape[-1] // width):
             (zeros + vector * width).store(task.value(0, F32).spread(width))
+        along = max(axis for axis, size in enumerate(sizes) if size > 1)
+        distances = task.value(lane_symbol(sizes[along]) * self.attrs["dilations"][along])
+        pitch = dims.product(x.shape[2 + along :]) * F32.itemsize
         for tile in task.loop(self.count):
             image, corner = self._corner(tile)
-            for steps, at in self._positions([a - b for a, b in zip(corner, self.attrs["before"], strict=True)], sizes):
+            # The addresses of a whole row of the tile are worked out at once.
+            starts = [at - before for at, before in zip(corner, self.attrs["before"], strict=True)]
+            for steps, at in self._positions(starts, [*sizes[:along], 1, *sizes[along + 1 :]]):
                 load = x.at(image, *at, self.group, 0)
                 assert isinstance(load, Load)
-                address = (task.buffer(load.buffer) + load.position).address()
-                for position, extent in zip(at, x.shape[1:], strict=False):
-                    address = (task.value(position).view(U64) < extent).select(address, zeros.address())
-                pixels[dims.flatten(steps, sizes)] = address
+                addresses = (task.buffer(load.buffer) + load.position).address() + distances * task.value(pitch)
+                for axis, (position, extent) in enumerate(zip(at, x.shape[1:], strict=False)):
+                    places = distances + position if axis == along else task.value(position)
+                    addresses = (places.view(U64) < extent).select(addresses, zeros.address())
+                (pixels + dims.flatten(steps, sizes)).store(addresses)
             for slab in task.loop(self.slabs):
                 start, into = (
                     slab * self.depth,
@@ -205,19 +228,17 @@ class _Convolution:
                     task.module.routine(_input_tile, self.method, width), pixels, start, vectors, into, self.input_plane
                 )
 
-    def transform_filters(self, start: Dim, count: Dim, vectors: Sequence[Lanes]) -> None:
-        task, (first, second), taps = self.task, self.method.passes, self.method.taps
-        for channel in task.loop(count):
+    def _raw_filters(self, panel: Dim, start: Dim, count: Dim, vectors: Sequence[Lanes]) -> Pointer:
+        """These channels' filters as float32 rows of a panel, in place if they are stored so."""
+        task, first, size = self.task, start * self.method.taps, self.tiling.panel
+        if self.right.load is not None:
+            return self.right.prepare((self.group,), panel, panel + 1)(panel) + first * size
+        for k in task.loop(count * self.method.taps):
             for offset, lanes in each_vector(task, vectors):
-                g = [
-                    render(task, self.w.at(self.group, (start + channel) * taps + k, lanes.index), lanes)
-                    for k in range(taps)
-                ]
-                columns = [first.transform_filter(g[k :: second.taps]) for k in range(second.taps)]
-                place = self.filters + (channel * self.tiling.panel + offset)
-                for i, row in enumerate(zip(*columns, strict=True)):
-                    for j, value in enumerate(second.transform_filter(row)):
-                        (place + (i * second.size + j) * self.filter_plane).store(value)
+                (self.widened + (k * size + offset)).store(
+                    render(task, self.w.at(self.group, first + k, lanes.index), lanes)
+                )
+        return self.widened
 
     def _next_filters(self, panel: Dim, start: Dim, count: Dim) -> Prefetch | None:
         """A prefetch of the packed filters that follow these channels'."""
@@ -235,7 +256,11 @@ class _Convolution:
         for slab in task.loop(self.slabs):
             start = slab * self.depth
             count = task.let(dims.minimum(self.depth, self.channels - start))
-            self.transform_filters(start, count, vectors)
+            raw, routine = (
+                self._raw_filters(panel, start, count, vectors),
+                task.module.routine(_filters, self.method, tiling),
+            )
+            task.call(routine, raw, count, len(vectors), self.filters, self.filter_plane)
             ahead = self._next_filters(panel, start, count)
             for plane in task.loop(planes):
                 left = Rows(self.inputs + (slab * planes + plane) * self.input_plane, self.depth, count)
