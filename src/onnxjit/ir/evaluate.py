@@ -174,6 +174,23 @@ def _recurrent(node: Tensor, x: np.ndarray, lengths: np.ndarray, initial: np.nda
     return result
 
 
+@meaning("forest")
+def _forest(node: Tensor, start: np.ndarray, keys: np.ndarray, *tables: np.ndarray) -> np.ndarray:
+    (nodes, roots, values, offsets), bits = tables, node.attrs["column_bits"]
+    rows, keys = np.arange(len(keys))[:, None], np.pad(keys, [(0, 0), (1, 0)])
+    result, trees = np.full(node.shape, start), len(roots)  # type: ignore[type-var]
+    for part, totals in enumerate(result):
+        at = roots[None, trees * part // len(result) : trees * (part + 1) // len(result)]
+        for _ in range(node.attrs["depth"]):
+            threshold, link, *mask = np.moveaxis(nodes[at], -1, 0)
+            key = keys[rows, link % 2**bits]
+            at = at + (link.view(f"i{link.itemsize}") >> bits) + ((key & mask[0] if mask else key) > threshold)
+        leaves = nodes[at, 0]
+        targets = offsets[leaves][..., None] + np.arange(values.shape[1])
+        primitives.COMBINERS[node.attrs["combiner"]].at(totals, (rows[..., None], targets), values[leaves])
+    return result
+
+
 @meaning("if")
 def _if(node: Tensor, condition: np.ndarray, *captured: np.ndarray) -> list[np.ndarray]:
     return evaluate(node.attrs["graphs"][0 if condition else 1], captured, dict(node.attrs["sizes"]))

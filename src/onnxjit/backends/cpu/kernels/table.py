@@ -2,7 +2,17 @@
 
 from collections.abc import Callable
 
-from onnxjit.backends.cpu.kernels import attention, contract, loops, ordering, recurrent, reductions, window, winograd
+from onnxjit.backends.cpu.kernels import (
+    attention,
+    contract,
+    forest,
+    loops,
+    ordering,
+    recurrent,
+    reductions,
+    window,
+    winograd,
+)
 
 KERNELS: dict[str, Callable[..., None]] = {
     "loop": loops.loop,
@@ -17,4 +27,5 @@ KERNELS: dict[str, Callable[..., None]] = {
     "winograd": winograd.winograd,
     "attention": attention.attention,
     "recurrent": recurrent.recurrent,
+    "forest": forest.forest,
 }
