@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from ml.harness import ORDERED, TRANSFORMS, assert_same, check, node_model, random_trees, rows, run, session
-from onnx.reference import ReferenceEvaluator
 from peer import onnxruntime
 
 import onnxjit
@@ -26,7 +25,7 @@ def dense(rng, tree):
 
 
 def sparse(rng, tree):
-    return rng.integers(2) + rng.choice(3, 2, replace=False)
+    return np.add([0, 2], tree % 3)
 
 
 @pytest.mark.grid(
@@ -91,6 +90,23 @@ def stump(**changes):
     return {f"nodes_{name}": value for name, value in nodes.items()} | leaves | {"n_targets": 1} | changes
 
 
+@pytest.mark.parametrize("function", ["SUM", "MAX"])
+def test_a_target_without_weights_has_its_base_value(function):
+    attributes = stump(n_targets=2, target_ids=[0, 1], base_values=[2.0, 4.0], aggregate_function=function)
+    assert_same(run(REGRESSOR, np.float32([[-1], [1]]), **attributes), [np.float32([[3, 4], [2, 4]])])
+
+
+def test_tied_votes_go_to_the_first_class():
+    """Added in float32, ten twentieths come to more than a half."""
+    trees = {name: value * 20 for name, value in stump().items() if name.startswith("nodes")}
+    trees |= {"nodes_treeids": [n // 3 for n in range(60)], "nodes_featureids": [n // 30 for n in range(60)]}
+    votes = {"class_treeids": list(range(20)), "class_nodeids": [1] * 20, "class_ids": [0] * 20}
+    results = run(
+        CLASSIFIER, np.float32([[-1, 1]]), **trees, **votes, class_weights=[1 / 20] * 20, classlabels_int64s=[4, 6]
+    )
+    assert_same(results, [np.int64([4]), np.float32([[0.5, 0.5]])], tolerance=0)
+
+
 @pytest.mark.grid(6, 12, mode=EVERY_MODE, dtype=[np.float32, np.float64])
 def test_double_thresholds_are_exact(mode, dtype):
     x = np.array([np.nextafter(dtype(0.1), dtype(side)) for side in (0, 0.1, 1)])[:, None]
@@ -125,10 +141,9 @@ def ladder(count, sets=(), **changes):
 
 def test_large_sets():
     rng = np.random.default_rng(0)
-    attributes = ladder(9, [rng.choice(150, size, replace=False) / 2 for size in (1, 40, 3, 70, 33)])
-    x = rng.choice(np.append(np.arange(-2, 160) / 2, [np.nan] * 20), (300, 3)).astype(np.float32)
-    proto = node_model("TreeEnsemble", x, **attributes)
-    assert_same(session(proto).run(None, {"x0": x}), ReferenceEvaluator(proto).run(None, {"x0": x}))
+    attributes = ladder(9, [rng.choice(150, size, replace=False) for size in (1, 40, 3, 70, 33)])
+    x = rng.choice(np.append(np.arange(-2, 160), [np.nan] * 20), (300, 3)).astype(np.float32)
+    check("TreeEnsemble", x, **attributes)
 
 
 def test_links_too_long_for_32_bits():

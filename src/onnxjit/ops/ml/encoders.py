@@ -95,7 +95,7 @@ def one_hot_encoder(x: Values, *, cats_int64s: Ints = None, cats_strings: Texts 
     """A new last axis with a 1 at each element's category. An unknown one gives zeros, or without `zeros` an error."""
     categories = _table("cats_*", integers=cats_int64s, texts=cats_strings)
     numbers, keys = (
-        np.arange(categories.shape[0], dtype=np.int32),
+        np.arange(ir.static_dim(categories.shape[0]), dtype=np.int32),
         x if isinstance(x, Strings) else ir.cast(x, dtypes.I64),
     )
     found = strings.bare(_mapped(keys, categories, ir.constant(numbers), ir.constant(-1, dtypes.I32), last=True))

@@ -117,5 +117,6 @@ def with_sets(trees: Ensemble) -> Ensemble:
         heads = heads[heads]
     tails = np.setdiff1d(np.flatnonzero(is_set), upper[joins])
     false[heads[tails]] = false[tails]
-    changes = {"modes": np.where(is_set, MEMBER, modes), "children": np.stack([true, false]), "members": members}
-    return replace(trees, **changes, owners=heads[owners]).keeping(heads == np.arange(count))
+    modes, children = np.where(is_set, MEMBER, modes), np.stack([true, false])
+    joined = replace(trees, modes=modes, children=children, owners=heads[owners], members=members)
+    return joined.keeping(heads == np.arange(count))

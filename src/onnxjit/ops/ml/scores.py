@@ -71,11 +71,6 @@ class Labels:
         return strings.marked(ir.gather(ir.constant(self.values), [positions]), self.is_text)
 
 
-def pair(first: Tensor, second: Tensor) -> Tensor:
-    """Two columns side by side, as one elementwise step."""
-    return ir.where(ir.constant([True, False]), first, second)
-
-
 def _softmax_zero(scores: Tensor) -> Tensor:
     """A score of about 0 stays so, and takes no share."""
     is_zero, largest = abs(scores) <= 1e-7, ir.reduce("max", scores, [1])
@@ -113,6 +108,6 @@ def transformed(scores: Tensor, post_transform: str) -> Tensor:
 def both_classes(score: Tensor, post_transform: str, is_probability: bool) -> Tensor:
     """The two scores of a classifier that computes only the second: a probability, or else a margin."""
     chosen(TRANSFORMS, post_transform, "post_transform")
-    both = pair(1 - score if is_probability else -score, score)
-    applies = post_transform == "PROBIT" or (post_transform == "LOGISTIC" and not is_probability)
-    return transformed(both, post_transform) if applies else both
+    first = 1 - score if is_probability and post_transform != "LOGISTIC" else -score
+    both = ir.where(ir.constant([True, False]), first, score)
+    return transformed(both, post_transform) if post_transform in ("LOGISTIC", "PROBIT") else both

@@ -19,7 +19,6 @@ from onnxjit.ops.ml.scores import (
     as_rows,
     both_classes,
     chosen,
-    pair,
     transformed,
     vector,
 )
@@ -193,10 +192,9 @@ def _binary(x: Tensor, trees: Ensemble, attributes: Attributes, post_transform: 
         score = ir.cast(totals + bases[0], dtypes.F32)
         return score > boundary, both_classes(score, post_transform, is_probability)
     if has_second and base_count == 2:
-        totals = (totals[:, :1] + bases[1]) * ir.constant([-1.0, 1.0])
-    else:
-        totals = (totals if has_second else pair(totals, ir.constant(0.0))) + bases
-    scores = ir.cast(totals, dtypes.F32)
+        signs = ir.constant([-1.0, 1.0])
+        totals, bases = totals[:, :1] * signs, bases[1] * signs
+    scores = ir.where(ir.constant([has_first, has_second]), ir.cast(totals + bases, dtypes.F32), 0)
     return ir.narrow(scores, 1, int(has_second), 1) > boundary, transformed(scores, post_transform)
 
 
