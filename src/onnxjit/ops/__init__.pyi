@@ -52,6 +52,9 @@ def arg_max(data: Any, /, *, axis: int = 0, keepdims: int = 1, select_last_index
 def arg_min(data: Any, /, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0, out: Any = None) -> Any:
     """ONNX's ArgMin. The first or last position of the smallest element along an axis."""
 
+def array_feature_extractor(x: Any, y: Any, /, *, out: Any = None) -> Any:
+    """ONNX's ArrayFeatureExtractor. The positions `y` of the last axis. A vector is one row."""
+
 def asin(x: Any, /, *, out: Any = None) -> Any:
     """ONNX's Asin. The inverse sine."""
 
@@ -126,6 +129,9 @@ def batch_normalization(
 def bernoulli(x: Any, /, *, dtype: Any = None, seed: Any = None, out: Any = None) -> Any:
     """ONNX's Bernoulli. 1 with probability x, and otherwise 0."""
 
+def binarizer(x: Any, /, *, threshold: float = 0.0, out: Any = None) -> Any:
+    """ONNX's Binarizer. 1 where x is above the threshold, else 0."""
+
 def bit_cast(x: Any, /, *, to: Any, out: Any = None) -> Any:
     """ONNX's BitCast. The bits of x, read as another type of the same width."""
 
@@ -152,6 +158,18 @@ def cast(x: Any, /, *, to: Any, saturate: int = 1, round_mode: str = "up", out: 
 
 def cast_like(x: Any, target_type: Any, /, *, saturate: int = 1, round_mode: str = "up", out: Any = None) -> Any:
     """ONNX's CastLike. x in the element type of another tensor."""
+
+def category_mapper(
+    x: Any,
+    /,
+    *,
+    cats_int64s: Any = None,
+    cats_strings: Any = None,
+    default_int64: int = -1,
+    default_string: str = "_Unused",
+    out: Any = None,
+) -> Any:
+    """ONNX's CategoryMapper. From strings to their integers, or from integers to their strings."""
 
 def causal_conv_with_state(
     x: Any,
@@ -371,6 +389,10 @@ def expm1(x: Any, /, *, out: Any = None) -> Any:
 def eye_like(x: Any, /, *, dtype: Any = None, k: int = 0, out: Any = None) -> Any:
     """ONNX's EyeLike. A matrix of the shape of x, with ones on its k-th diagonal and zeros elsewhere."""
 
+def feature_vectorizer(*inputs: Any, inputdimensions: Any = None, out: Any = None) -> Any:
+    """ONNX's FeatureVectorizer. The inputs' rows side by side as float32, each cut or padded with zeros to its given
+    width."""
+
 def flatten(x: Any, /, *, axis: int = 1, out: Any = None) -> Any:
     """ONNX's Flatten. A matrix whose rows are the axes before `axis`, and whose columns are the others."""
 
@@ -517,6 +539,18 @@ def identity(x: Any, /, *, out: Any = None) -> Any:
 def if_(cond: Any, /, *, then_branch: Any, else_branch: Any, out: Any = None) -> Any:
     """ONNX's If. The outputs of one branch or the other."""
 
+def imputer(
+    x: Any,
+    /,
+    *,
+    imputed_value_floats: Any = None,
+    imputed_value_int64s: Any = None,
+    replaced_value_float: float = 0.0,
+    replaced_value_int64: int = 0,
+    out: Any = None,
+) -> Any:
+    """ONNX's Imputer. x with one value, which may be NaN, replaced in each feature."""
+
 def instance_normalization(x: Any, scale: Any, bias: Any, /, *, epsilon: float = 1e-05, out: Any = None) -> Any:
     """ONNX's InstanceNormalization. Standardise each channel of each sample."""
 
@@ -525,6 +559,26 @@ def is_inf(x: Any, /, *, detect_negative: int = 1, detect_positive: int = 1, out
 
 def is_nan(x: Any, /, *, out: Any = None) -> Any:
     """ONNX's IsNaN. Whether x is not a number."""
+
+def label_encoder(
+    x: Any,
+    /,
+    *,
+    default_float: float = -0.0,
+    default_int64: int = -1,
+    default_string: str = "_Unused",
+    default_tensor: Any = None,
+    keys_floats: Any = None,
+    keys_int64s: Any = None,
+    keys_strings: Any = None,
+    keys_tensor: Any = None,
+    values_floats: Any = None,
+    values_int64s: Any = None,
+    values_strings: Any = None,
+    values_tensor: Any = None,
+    out: Any = None,
+) -> Any:
+    """ONNX's LabelEncoder. The value for each element's key, or the default. NaN may be a key."""
 
 def layer_normalization(
     x: Any,
@@ -569,6 +623,33 @@ def linear_attention(
     out: Any = None,
 ) -> Any:
     """ONNX's LinearAttention. Computed by the function body in its schema."""
+
+def linear_classifier(
+    x: Any,
+    /,
+    *,
+    coefficients: Any,
+    intercepts: Any = None,
+    classlabels_ints: Any = None,
+    classlabels_strings: Any = None,
+    multi_class: int = 0,
+    post_transform: str = "NONE",
+    out: Any = None,
+) -> Any:
+    """ONNX's LinearClassifier. The label with the best linear score, and the scores. Two classes may share one row
+    of coefficients."""
+
+def linear_regressor(
+    x: Any,
+    /,
+    *,
+    coefficients: Any = None,
+    intercepts: Any = None,
+    post_transform: str = "NONE",
+    targets: int = 1,
+    out: Any = None,
+) -> Any:
+    """ONNX's LinearRegressor. Each row's product with each target's coefficients, plus its intercept."""
 
 def log(x: Any, /, *, out: Any = None) -> Any:
     """ONNX's Log. The natural logarithm."""
@@ -755,11 +836,21 @@ def non_max_suppression(
 def non_zero(x: Any, /, *, out: Any = None) -> Any:
     """ONNX's NonZero. The coordinates [rank, count] of the elements that are not zero, in row-major order."""
 
+def normalizer(x: Any, /, *, norm: str = "MAX", out: Any = None) -> Any:
+    """ONNX's Normalizer. Each row divided by its MAX, L1 or L2 norm, unless that is 0. MAX is the largest value, not
+    magnitude."""
+
 def not_(x: Any, /, *, out: Any = None) -> Any:
     """ONNX's Not. The opposite of each truth value or bit."""
 
 def one_hot(indices: Any, depth: Any, values: Any, /, *, axis: int = -1, out: Any = None) -> Any:
     """ONNX's OneHot. A new `axis` of size `depth` that holds values[1] at each index and values[0] elsewhere."""
+
+def one_hot_encoder(
+    x: Any, /, *, cats_int64s: Any = None, cats_strings: Any = None, zeros: int = 1, out: Any = None
+) -> Any:
+    """ONNX's OneHotEncoder. A new last axis with a 1 at each element's category. An unknown one gives zeros, or
+    without `zeros` an error."""
 
 def optional_get_element(x: Any, /, *, out: Any = None) -> Any:
     """ONNX's OptionalGetElement. x itself."""
@@ -1028,6 +1119,9 @@ def rotary_embedding(
 def round(x: Any, /, *, out: Any = None) -> Any:
     """ONNX's Round. The nearest whole number, and the even one of two."""
 
+def scaler(x: Any, /, *, offset: Any = None, scale: Any = None, out: Any = None) -> Any:
+    """ONNX's Scaler. (x - offset) * scale, as float32."""
+
 def scan(
     *inputs: Any,
     body: Any,
@@ -1127,6 +1221,43 @@ def sub(a: Any, b: Any, /, *, out: Any = None) -> Any:
 def sum(first: Any, /, *others: Any, out: Any = None) -> Any:
     """ONNX's Sum. The sum of the inputs."""
 
+def svm_classifier(
+    x: Any,
+    /,
+    *,
+    classlabels_ints: Any = None,
+    classlabels_strings: Any = None,
+    coefficients: Any = None,
+    kernel_params: Any = None,
+    kernel_type: Any = "LINEAR",
+    post_transform: str = "NONE",
+    prob_a: Any = None,
+    prob_b: Any = None,
+    rho: Any = None,
+    support_vectors: Any = None,
+    vectors_per_class: Any = None,
+    out: Any = None,
+) -> Any:
+    """ONNX's SVMClassifier. The class that wins most pairs, and each pair's margin, or with `prob_a` each class's
+    probability."""
+
+def svm_regressor(
+    x: Any,
+    /,
+    *,
+    coefficients: Any = None,
+    kernel_params: Any = None,
+    kernel_type: Any = "LINEAR",
+    n_supports: int = 0,
+    one_class: int = 0,
+    post_transform: str = "NONE",
+    rho: Any = None,
+    support_vectors: Any = None,
+    out: Any = None,
+) -> Any:
+    """ONNX's SVMRegressor. A weighted sum of kernels, or its sign with `one_class`. As in onnxruntime,
+    `post_transform` is ignored."""
+
 def swiglu(a: Any, b: Any, /, *, alpha: float = 1.0, out: Any = None) -> Any:
     """ONNX's SwiGLU. swish(a) * b, for inputs of one shape."""
 
@@ -1156,6 +1287,90 @@ def top_k(x: Any, k: Any, /, *, axis: int = -1, largest: int = 1, sorted: int = 
 
 def transpose(data: Any, /, *, perm: Any = None, out: Any = None) -> Any:
     """ONNX's Transpose. The axes in the order `perm`, or reversed."""
+
+def tree_ensemble(
+    x: Any,
+    /,
+    *,
+    aggregate_function: int = 1,
+    n_targets: int = 0,
+    post_transform: int = 0,
+    leaf_targetids: Any,
+    leaf_weights: Any,
+    membership_values: Any = None,
+    nodes_falseleafs: Any,
+    nodes_falsenodeids: Any,
+    nodes_featureids: Any,
+    nodes_hitrates: Any = None,
+    nodes_missing_value_tracks_true: Any = None,
+    nodes_modes: Any,
+    nodes_splits: Any,
+    nodes_trueleafs: Any,
+    nodes_truenodeids: Any,
+    tree_roots: Any,
+    out: Any = None,
+) -> Any:
+    """ONNX's TreeEnsemble. For each target, the average, sum, min or max of the leaves that each row reaches."""
+
+def tree_ensemble_classifier(
+    x: Any,
+    /,
+    *,
+    classlabels_int64s: Any = None,
+    classlabels_strings: Any = None,
+    post_transform: str = "NONE",
+    base_values: Any = None,
+    base_values_as_tensor: Any = None,
+    class_ids: Any = None,
+    class_nodeids: Any = None,
+    class_treeids: Any = None,
+    class_weights: Any = None,
+    class_weights_as_tensor: Any = None,
+    nodes_falsenodeids: Any = None,
+    nodes_featureids: Any = None,
+    nodes_hitrates: Any = None,
+    nodes_hitrates_as_tensor: Any = None,
+    nodes_missing_value_tracks_true: Any = None,
+    nodes_modes: Any = None,
+    nodes_nodeids: Any = None,
+    nodes_treeids: Any = None,
+    nodes_truenodeids: Any = None,
+    nodes_values: Any = None,
+    nodes_values_as_tensor: Any = None,
+    out: Any = None,
+) -> Any:
+    """ONNX's TreeEnsembleClassifier. The class whose leaves' weights and base value add up to most, and each class's
+    score."""
+
+def tree_ensemble_regressor(
+    x: Any,
+    /,
+    *,
+    aggregate_function: str = "SUM",
+    n_targets: int = 0,
+    post_transform: str = "NONE",
+    base_values: Any = None,
+    base_values_as_tensor: Any = None,
+    nodes_falsenodeids: Any = None,
+    nodes_featureids: Any = None,
+    nodes_hitrates: Any = None,
+    nodes_hitrates_as_tensor: Any = None,
+    nodes_missing_value_tracks_true: Any = None,
+    nodes_modes: Any = None,
+    nodes_nodeids: Any = None,
+    nodes_treeids: Any = None,
+    nodes_truenodeids: Any = None,
+    nodes_values: Any = None,
+    nodes_values_as_tensor: Any = None,
+    target_ids: Any = None,
+    target_nodeids: Any = None,
+    target_treeids: Any = None,
+    target_weights: Any = None,
+    target_weights_as_tensor: Any = None,
+    out: Any = None,
+) -> Any:
+    """ONNX's TreeEnsembleRegressor. For each target, its base value plus the AVERAGE, SUM, MIN or MAX of the leaves
+    that each row reaches."""
 
 def trilu(x: Any, k: Any = None, /, *, upper: int = 1, out: Any = None) -> Any:
     """ONNX's Trilu. The upper or lower triangle of each matrix, from the k-th diagonal, with zeros elsewhere."""
