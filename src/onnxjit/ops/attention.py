@@ -8,7 +8,7 @@ from onnxjit.ir import Dim, Shape, Tensor, dims, dtypes
 from onnxjit.ops.registry import operator
 
 
-def _split_heads(x: Tensor, heads: int | None, attribute: str) -> Tensor:
+def split_heads(x: Tensor, heads: int | None, attribute: str) -> Tensor:
     """[batch, heads, length, size], from that or from [batch, length, heads * size]."""
     if x.rank == 4:
         return x
@@ -18,7 +18,7 @@ def _split_heads(x: Tensor, heads: int | None, attribute: str) -> Tensor:
     return ir.move_axis(ir.reshape(x, (*x.shape[:2], heads, x.shape[2] // heads)), 2, 1)
 
 
-def _join_heads(y: Tensor, rank: int) -> Tensor:
+def join_heads(y: Tensor, rank: int) -> Tensor:
     batch, heads, length, size = y.shape
     return y if rank == 4 else ir.reshape(ir.move_axis(y, 1, 2), (batch, length, heads * size))
 
@@ -30,7 +30,27 @@ def _repeat_heads(x: Tensor, heads: int) -> Tensor:
     return ir.reshape(ir.broadcast_to(x[:, :, None], (batch, have, heads // have, *rest)), (batch, heads, *rest))
 
 
-def _with_past(past: Tensor | None, x: Tensor) -> Tensor:
+def scaled_products(queries: Tensor, keys: Tensor, scale: float | None) -> Tensor:
+    """Of each query with each key. Both are [batch, heads, length, size], and the default scale is 1 / sqrt(size)."""
+    batch, heads, size = queries.shape[0], ir.static_dim(queries.shape[1]), ir.static_dim(queries.shape[3])
+    queries = ir.conform(ir.widen(queries), (batch, heads, queries.shape[2], size), "Q")
+    keys = ir.conform(keys, (batch, ir.static_dim(keys.shape[1]), keys.shape[2], size), "K")
+    products = queries @ ir.move_axis(_repeat_heads(ir.cast(keys, queries.dtype), heads), 2, 3)
+    return products * (max(size, 1) ** -0.5 if scale is None else scale)
+
+
+def soft_capped(scores: Tensor, softcap: float) -> Tensor:
+    return softcap * ir.apply("tanh", scores / softcap) if softcap > 0 else scores
+
+
+def mixed(weights: Tensor, values: Tensor) -> Tensor:
+    """Each query's weighted sum of the values."""
+    batch, heads, _, keys = weights.shape
+    values = ir.conform(values, (batch, ir.static_dim(values.shape[1]), keys, values.shape[3]), "V")
+    return weights @ _repeat_heads(ir.cast(values, weights.dtype), ir.static_dim(heads))
+
+
+def with_past(past: Tensor | None, x: Tensor) -> Tensor:
     return x if past is None else ir.concat([past, x], 2)
 
 
@@ -87,31 +107,23 @@ def attention(
     ir.require(past_key is None or nonpad_kv_seqlen is None, "nonpad_kv_seqlen cannot be used with past_key")
     ir.require(min(left_window_size, right_window_size) >= -1, "a window size must be -1 or more")
     ir.require(0 <= qk_matmul_output_mode <= 3, "qk_matmul_output_mode must be 0 to 3, got {}", qk_matmul_output_mode)
-    queries = ir.widen(_split_heads(q, q_num_heads, "q_num_heads"))
-    keys = _with_past(past_key, _split_heads(k, kv_num_heads, "kv_num_heads"))
-    values = _with_past(past_value, _split_heads(v, kv_num_heads, "kv_num_heads"))
-    batch, heads, size = queries.shape[0], ir.static_dim(queries.shape[1]), ir.static_dim(queries.shape[3])
-
-    def for_queries(x: Tensor, width: Dim, what: str) -> Tensor:
-        x = ir.conform(x, (batch, ir.static_dim(keys.shape[1]), keys.shape[2], width), what)
-        return _repeat_heads(ir.cast(x, queries.dtype), heads)
-
-    queries = ir.conform(queries, (batch, heads, queries.shape[2], size), "Q")
-    products = queries @ ir.move_axis(for_queries(keys, size, "K"), 2, 3)
-    scaled = products * (max(size, 1) ** -0.5 if scale is None else scale)
-    capped = softcap * ir.apply("tanh", scaled / softcap) if softcap > 0 else scaled
+    queries = split_heads(q, q_num_heads, "q_num_heads")
+    keys = with_past(past_key, split_heads(k, kv_num_heads, "kv_num_heads"))
+    values = with_past(past_value, split_heads(v, kv_num_heads, "kv_num_heads"))
+    scaled = scaled_products(queries, keys, scale)
+    capped = soft_capped(scaled, softcap)
     past, ahead = 0 if past_key is None else past_key.shape[2], 0 if is_causal else right_window_size
     bias = ir.constant(0, capped.dtype) if attn_mask is None else _mask_bias(attn_mask, capped.shape, capped.dtype)
     bias = ir.where(_visible(capped.shape, past, nonpad_kv_seqlen, left_window_size, ahead), bias, -math.inf)
     scores = capped + bias
     weights = ir.softmax(scores, -1)
-    y = weights @ for_queries(values, values.shape[3], "V")
+    y = mixed(weights, ir.conform(values, (*keys.shape[:3], values.shape[3]), "V"))
     if bias.rank and (attn_mask is not None or nonpad_kv_seqlen is not None or left_window_size >= 0):
         # Decided on the bias and applied last, so that the two products and the softmax remain one kernel.
         blind = ir.equal(ir.reduce("max", bias, [-1]), -math.inf)
         y, weights = ir.where(blind, 0, y), ir.where(blind, 0, weights)
     stage = (scaled, capped, scores, weights)[qk_matmul_output_mode]
-    return ir.store_as(_join_heads(y, q.rank), q.dtype), keys, values, ir.store_as(stage, q.dtype)
+    return ir.store_as(join_heads(y, q.rank), q.dtype), keys, values, ir.store_as(stage, q.dtype)
 
 
 @operator("RotaryEmbedding")
@@ -126,7 +138,7 @@ def rotary_embedding(
     rotary_embedding_dim: int = 0,
 ) -> Tensor:
     """Rotate pairs of each head's leading features by the angles of the token's position."""
-    heads = _split_heads(x, num_heads, "num_heads")
+    heads = split_heads(x, num_heads, "num_heads")
     (batch, _, length, _), size = heads.shape, ir.static_dim(heads.shape[3])
     turned = rotary_embedding_dim or size
     ir.require(turned % 2 == 0 and 0 < turned <= size, "cannot rotate {} of {} features in pairs", turned, size)
@@ -142,4 +154,4 @@ def rotary_embedding(
     signs = ir.along(ir.constant([-1, 1], x.dtype), -1 if interleaved else -2, pairs.rank)
     rotated = pairs * angles(cos_cache, "cos_cache") + partners * (signs * angles(sin_cache, "sin_cache"))
     parts = [ir.reshape(rotated, (*heads.shape[:3], turned)), ir.narrow(heads, 3, turned, size - turned)]
-    return _join_heads(ir.concat(parts, 3), x.rank)
+    return join_heads(ir.concat(parts, 3), x.rank)

@@ -22,12 +22,12 @@ def _channel_affine(x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
     return x * _per_channel(scale, x, "the scale") + _per_channel(bias, x, "the bias")
 
 
-def _moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
+def moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
     mean = ir.mean(x, axes)
     return mean, ir.mean((x - mean) ** 2, axes)
 
 
-def _inverse_deviation(variance: Tensor, epsilon: float) -> Tensor:
+def inverse_deviation(variance: Tensor, epsilon: float) -> Tensor:
     return 1 / ir.apply("sqrt", variance + epsilon)
 
 
@@ -42,7 +42,7 @@ def _batch_affine(x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, variance
 
 
 def _batch_moments(x: Tensor) -> list[Tensor]:
-    return [ir.reshape(moment, [_channels(x)]) for moment in _moments(x, [0, *range(2, x.rank)])]
+    return [ir.reshape(moment, [_channels(x)]) for moment in moments(x, [0, *range(2, x.rank)])]
 
 
 @operator("BatchNormalization", widen=False)
@@ -89,7 +89,7 @@ def batch_normalization_7(
     if isinstance(result, Tensor):
         return (ir.reshape(result, shape),)
     mean, variance = _batch_moments(x)
-    statistics = *result[1:], mean, _inverse_deviation(variance, epsilon)  # which is what onnxruntime saves
+    statistics = *result[1:], mean, inverse_deviation(variance, epsilon)  # which is what onnxruntime saves
     return ir.reshape(result[0], shape), *(ir.reshape(values, parameters[0].shape) for values in statistics)
 
 
@@ -143,9 +143,9 @@ def layer_normalization(
     y = ir.store_as(y if bias is None else y + ir.broadcast_to(ir.widen(bias), x.shape), x.dtype)
     if output_count == 1:
         return y
-    mean, variance = _moments(wide, axes)
+    mean, variance = moments(wide, axes)
     stash = _STASH_TYPES.get(stash_type, dtypes.F32)
-    return y, ir.store_as(mean, stash), ir.store_as(_inverse_deviation(variance, epsilon), stash)
+    return y, ir.store_as(mean, stash), ir.store_as(inverse_deviation(variance, epsilon), stash)
 
 
 @operator("RMSNormalization", widen=False)
@@ -169,7 +169,7 @@ def lp_normalization(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
 @operator("MeanVarianceNormalization")
 def mean_variance_normalization(x: Tensor, *, axes: Sequence[int] = (0, 2, 3), epsilon: float = 1e-9) -> Tensor:
     """(x - mean) / (deviation + epsilon) over `axes`, or over all of them if the list is empty."""
-    mean, variance = _moments(x, axes or range(x.rank))
+    mean, variance = moments(x, axes or range(x.rank))
     return (x - mean) / (ir.apply("sqrt", variance) + epsilon)
 
 

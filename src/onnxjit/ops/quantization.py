@@ -4,7 +4,7 @@ from typing import Any
 
 from onnxjit import ir
 from onnxjit.errors import InvalidArgument
-from onnxjit.ir import DType, Tensor, dims, dtypes
+from onnxjit.ir import DType, Tensor, blocks, dims, dtypes
 from onnxjit.ops.casts import convert, element_type
 from onnxjit.ops.convolution import conv
 from onnxjit.ops.registry import operator
@@ -21,12 +21,15 @@ def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Ten
     extent = x.shape[axis]
     if block_size:
         shape = (*x.shape[:axis], dims.ceil_div(extent, block_size), *x.shape[axis + 1 :])
-        return ir.take(
-            ir.conform(parameter, shape, "a blocked scale or zero point"), ir.iota(extent) // block_size, axis
-        )
+        return blocks.spread(ir.conform(parameter, shape, "a blocked scale or zero point"), axis, block_size, extent)
     fits = dims.maximum(dims.equal(parameter.size, 1), dims.equal(parameter.size, extent) * (parameter.rank == 1))
     ir.require(fits, "a scale or zero point must be one value or a vector of {}, got {} values", extent, parameter.size)
     return ir.along(ir.broadcast_to(ir.reshape(parameter, [parameter.size]), [extent]), axis, x.rank)
+
+
+def _check_zero_point(x: Tensor, zero_point: Tensor | None) -> None:
+    if zero_point is not None and zero_point.dtype != x.dtype:
+        raise InvalidArgument(f"the zero point of {x} must have its type, got {zero_point.dtype.name}")
 
 
 def _centred(x: Tensor, zero_point: Tensor | None) -> Tensor:
@@ -34,12 +37,23 @@ def _centred(x: Tensor, zero_point: Tensor | None) -> Tensor:
     wide = dtypes.F32 if dtypes.is_float(x.dtype) else dtypes.I32
     if zero_point is None:
         return ir.cast(x, wide)
-    if zero_point.dtype != x.dtype:
-        raise InvalidArgument(f"the zero point of {x} must have its type, got {zero_point.dtype.name}")
+    _check_zero_point(x, zero_point)
     return ir.cast(x, wide) - ir.broadcast_to(ir.cast(zero_point, wide), x.shape)
 
 
-def _quantized(steps: Tensor, zero_point: Tensor | None, dtype: DType, saturate: bool = True) -> Tensor:
+def dequantized_blocks(codes: Tensor, scales: Tensor, zero_points: Tensor | None, axis: int, block_size: int) -> Tensor:
+    """(codes - zero_points) * scales in floats, which is exact for codes of up to 16 bits.
+
+    Each operand is widened last, so constants stay as they are stored. Back ends recognise this form in products.
+    """
+    wide = dtypes.F64 if scales.dtype == dtypes.F64 else dtypes.F32
+    steps = ir.cast(codes, wide)
+    if zero_points is not None:
+        steps = steps - ir.cast(_spread(zero_points, codes, axis, block_size), wide)
+    return steps * ir.cast(_spread(scales, codes, axis, block_size), wide)
+
+
+def quantized(steps: Tensor, zero_point: Tensor | None, dtype: DType, saturate: bool = True) -> Tensor:
     """The nearest value of `dtype` to a number of steps from the zero point."""
     if dtypes.is_integer(dtype):
         steps = ir.apply("round", steps)
@@ -72,7 +86,7 @@ def quantize_linear(
     scale = _spread(ir.widen(ir.cast(y_scale, exact)), x, axis, block_size)
     steps = ir.widen(ir.cast(ir.widen(ir.cast(x, exact)) / scale, exact))
     zero_point = None if y_zero_point is None else _spread(y_zero_point, x, axis, block_size)
-    return _quantized(steps, zero_point, dtype, bool(saturate))
+    return quantized(steps, zero_point, dtype, bool(saturate))
 
 
 @operator("QuantizeLinear", until=22, widen=False)
@@ -92,9 +106,12 @@ def dequantize_linear(
 ) -> Tensor:
     """(x - x_zero_point) * x_scale."""
     dtype = element_type(output_dtype) if output_dtype else x_scale.dtype if x_scale.dtype.itemsize > 1 else dtypes.F32
+    if block_size:
+        _check_zero_point(x, x_zero_point)
+        return ir.store_as(dequantized_blocks(x, x_scale, x_zero_point, axis, block_size), dtype)
     wide = dtypes.widened(dtype)
-    steps = _centred(x, None if x_zero_point is None else _spread(x_zero_point, x, axis, block_size))
-    return ir.store_as(ir.cast(steps, wide) * _spread(ir.cast(x_scale, wide), x, axis, block_size), dtype)
+    steps = _centred(x, None if x_zero_point is None else _spread(x_zero_point, x, axis))
+    return ir.store_as(ir.cast(steps, wide) * _spread(ir.cast(x_scale, wide), x, axis), dtype)
 
 
 @operator("DynamicQuantizeLinear")
@@ -102,15 +119,15 @@ def dynamic_quantize_linear(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """`x` as uint8, with the scale and zero point that cover its range and 0."""
     low, high = (ir.apply(end, ir.reduce(end, x, range(x.rank), keepdims=False), 0) for end in ("min", "max"))
     scale = ir.where(ir.equal(low, high), 1, (high - low) / 255)
-    zero_point = _quantized(-low / scale, None, dtypes.U8)
-    return _quantized(x / scale, zero_point, dtypes.U8), scale, zero_point
+    zero_point = quantized(-low / scale, None, dtypes.U8)
+    return quantized(x / scale, zero_point, dtypes.U8), scale, zero_point
 
 
-def _per_row(parameter: Tensor, a: Tensor) -> Tensor:
+def per_row(parameter: Tensor, a: Tensor) -> Tensor:
     return _spread(parameter, a, -2) if parameter.rank <= 1 else parameter
 
 
-def _per_column(parameter: Tensor, b: Tensor) -> Tensor:
+def per_column(parameter: Tensor, b: Tensor) -> Tensor:
     return ir.reshape(parameter, ()) if parameter.size == 1 or b.rank == 1 else parameter
 
 
@@ -119,13 +136,13 @@ def matmul_integer(
     a: Tensor, b: Tensor, a_zero_point: Tensor | None = None, b_zero_point: Tensor | None = None
 ) -> Tensor:
     """(a - a_zero_point) @ (b - b_zero_point) in int32. Zero points may differ by row of a and column of b."""
-    left = _centred(a, None if a_zero_point is None else _per_row(a_zero_point, a))
-    return left @ _centred(b, None if b_zero_point is None else _per_column(b_zero_point, b))
+    left = _centred(a, None if a_zero_point is None else per_row(a_zero_point, a))
+    return left @ _centred(b, None if b_zero_point is None else per_column(b_zero_point, b))
 
 
 def _requantized(y: Tensor, a_scale: Tensor, b_scale: Tensor, y_scale: Tensor, y_zero_point: Tensor) -> Tensor:
     factor = ir.widen(a_scale) * ir.widen(b_scale) / ir.widen(y_scale)
-    return _quantized(ir.cast(y, factor.dtype) * factor, y_zero_point, y_zero_point.dtype)
+    return quantized(ir.cast(y, factor.dtype) * factor, y_zero_point, y_zero_point.dtype)
 
 
 @operator("QLinearMatMul", widen=False)
@@ -145,8 +162,8 @@ def qlinear_matmul(
             ..., 0
         ]
     y = matmul_integer(a, b, a_zero_point, b_zero_point)
-    scales = _per_row(a_scale, a), _per_column(b_scale, b), _per_row(y_scale, y)
-    return _requantized(y, *scales, _per_row(y_zero_point, y))
+    scales = per_row(a_scale, a), per_column(b_scale, b), per_row(y_scale, y)
+    return _requantized(y, *scales, per_row(y_zero_point, y))
 
 
 @operator("ConvInteger", widen=False)
