@@ -14,6 +14,7 @@ from onnxjit.api.options import ExecutionMode, ExecutionOrder, GraphOptimization
 from onnxjit.api.providers import get_all_providers, get_available_providers, get_device
 from onnxjit.api.session import ModelMetadata, NodeArg
 from onnxjit.api.values import OrtValue
+from onnxjit.capi._installed import helper as __getattr__
 from onnxjit.errors import Error, Fail, InvalidArgument, InvalidGraph, InvalidProtobuf, NoSuchFile, Unsupported
 
 NotImplemented = Unsupported

@@ -72,7 +72,7 @@ def _self_attention(
     do_rotary: int = 0,
     mask_filter_value: float = _FILTER,
     past_present_share_buffer: int = 0,
-    qkv_hidden_sizes: Sequence[int] = (),
+    qkv_hidden_sizes: Sequence[Dim] = (),
     rotary_embedding_dim: int = 0,
     scale: float = 0.0,
     unidirectional: int = 0,

@@ -1,6 +1,7 @@
 """Normalisation fused with the sums and embeddings before it."""
 
 from onnxjit import ir
+from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Tensor, dtypes
 from onnxjit.ops import registry, sliding
 from onnxjit.ops.activations import swish
@@ -103,7 +104,8 @@ def qembed_layer_normalization(
         None if codes is None or scale is None else dequantize_linear(codes, scale, zero_point)
         for codes, scale, zero_point in zip(rest[:5], rest[6:11], rest[11:], strict=True)
     )
-    ir.require(None not in (word, position, gamma, beta), "only the segments and the mask may be left out")
+    if word is None or position is None or gamma is None or beta is None:
+        raise InvalidArgument("only the segments and the mask may be left out")
     tables = word, position, segment, gamma, beta
     return embed_layer_normalization(input_ids, segment_ids, *tables, rest[5], epsilon=epsilon)[:2]
 
