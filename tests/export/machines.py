@@ -80,7 +80,7 @@ class Example:
             path.write_bytes(array.tobytes())
             options += ["--shape", f"{name}={','.join(map(str, array.shape))}"] * gives_shapes
         result = self.call(*options, self.weights, *inputs, *outputs)
-        if result.returncode == 1 and result.stderr.startswith("error: "):
+        if result.returncode == 1 and re.search("^error: ", result.stderr, re.MULTILINE):
             raise InvalidArgument(result.stderr)
         assert result.returncode == 0, result
         forms = re.findall(r": (\w+) \[([\d, ]*)\]$", result.stdout, re.MULTILINE)
@@ -91,19 +91,13 @@ class Example:
 
 
 class Session:
-    """Stands in for InferenceSession. Like it, it turns to the general program for a feed that needs it."""
+    """Stands in for InferenceSession."""
 
     def __init__(self, machine, data):
         self.machine, self.data = machine, data
 
-    def run(self, _, feed, general=False):
+    def run(self, _, feed):
         with tempfile.TemporaryDirectory() as folder:
             (model := Path(folder, "model.onnx")).write_bytes(self.data)
-            example = Example(model, Path(folder), self.machine, general=general)
-            count = int(re.search(r"OUTPUT_COUNT = (\d+)", Path(folder, "model.h").read_text())[1])
-            try:
-                return example.run(feed, count)
-            except InvalidArgument as error:
-                if general or "--general" not in str(error):
-                    raise
-        return self.run(None, feed, general=True)
+            example = Example(model, Path(folder), self.machine)
+            return example.run(feed, int(re.search(r"OUTPUT_COUNT = (\d+)", Path(folder, "model.h").read_text())[1]))

@@ -26,8 +26,8 @@ def compile_model(
         typer.Option(help="The prefix of the files and of the C names.", show_default="the model's file name"),
     ] = None,
     general: Annotated[
-        bool, typer.Option("--general", help="Assume nothing about dynamic sizes, at some cost in speed.")
-    ] = False,
+        bool, typer.Option(help="Add a second program, for dynamic sizes that break the first one's assumptions.")
+    ] = True,
 ) -> None:
     """Write a model as an object file, weights, a C header and an example, which need no Python."""
     from onnxjit.api.export import export

@@ -29,9 +29,9 @@ def machine_code(module: Module, triple: str | None = None) -> bytes:
     machine, parsed = _machine(module.target, triple or llvm.get_process_triple()), llvm.parse_assembly(module.text())
     parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
     parsed.verify()
-    if "entry" in module.definitions.values():
-        # It is long and runs once a run: optimising it would take half the compile time for nothing.
-        parsed.get_function("entry").add_function_attribute("optnone")
+    for name in (name for name in module.definitions.values() if name.startswith("entry")):
+        # An entry point is long and runs once a run: optimising it would take half the compile time for nothing.
+        parsed.get_function(name).add_function_attribute("optnone")
     # The kernels are vectorised and unrolled as they should be. LLVM's own attempts would only cost time.
     options = llvm.create_pipeline_tuning_options(speed_level=1)
     options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = options.loop_interleaving = False

@@ -15,7 +15,7 @@ from onnxjit.runtime import abi
 
 def _classified(text: str, is_assumption: bool) -> tuple[Status, str]:
     if is_assumption:
-        return Status.BAD_SHAPE, f"{text}; if these shapes are meant, export the model with --general"
+        return Status.BAD_SHAPE, f"{text}; this export has no general program for such shapes"
     return Status.BAD_INDEX if text.endswith(evaluate.index_message("")) else Status.BAD_SHAPE, text
 
 
@@ -25,13 +25,18 @@ def _for_printf(message: str) -> bytes:
 
 
 class Failures:
-    def __init__(self, of_program: Mapping[tuple[str, bool], int]) -> None:
+    def __init__(self) -> None:
         self.rows = {
             0: (Status.OK, ""),
             abi.OUT_OF_MEMORY: (Status.OUT_OF_MEMORY, "out of memory: could not allocate {} bytes"),
             abi.STOPPED: (Status.STOPPED, "the run was stopped"),
-            **{number: _classified(*message) for message, number in of_program.items()},
         }
+
+    def adopt(self, messages: Mapping[tuple[str, bool], int]) -> int:
+        """Add an entry point's messages, and return what must be added to its numbers for them."""
+        shift = max(self.rows) + 1 - abi.FIRST_MESSAGE
+        self.rows.update({number + shift: _classified(*message) for message, number in messages.items()})
+        return shift
 
     def check(self, values: Pointer, is_bad: Value, status: Status, message: str, *shown: Value | Dim) -> None:
         """If `is_bad`, return the number of `message`, with what its {} stand for in `values`."""

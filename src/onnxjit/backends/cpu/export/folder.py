@@ -1,7 +1,7 @@
 """Writing an export's four files."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ from onnxjit.backends.cpu.export import sources
 from onnxjit.backends.cpu.export.interface import Interface
 from onnxjit.backends.cpu.export.library import Library
 from onnxjit.backends.cpu.export.platforms import Platform
+from onnxjit.backends.cpu.export.program import Program
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir.plan import Plan
 
@@ -24,7 +25,7 @@ def _replace(path: Path, parts: Sequence[Any]) -> None:
         partial.unlink(missing_ok=True)
 
 
-def write(folder: Path, plan: Plan, described: Interface, platform: Platform) -> list[Path]:
+def write(folder: Path, plans: Iterable[Plan], described: Interface, platform: Platform) -> list[Path]:
     name = described.name
     texts = {f"{name}.h": sources.header(described, platform), "main.c": sources.example(described)}
     for path in map(folder.joinpath, texts):
@@ -32,7 +33,7 @@ def write(folder: Path, plan: Plan, described: Interface, platform: Platform) ->
             raise InvalidArgument(
                 f"{str(path)!r} is not from an earlier export, and would be lost: choose another folder"
             )
-    library = Library(plan, described, platform)
+    library = Library(Program(platform.target, plans), described, platform)
     files: dict[str, Sequence[Any]] = {
         f"{name}.o": [library.object_file()],
         f"{name}.weights": [library.header, library.constants],

@@ -38,7 +38,7 @@ class Interface(NamedTuple):
         return SHAPE + self.max_rank
 
     def sizes(self, buffer: Buffer) -> list[int]:
-        """Its shape, with a negative number for each dynamic size. Below DYNAMIC, equal numbers mean equal sizes."""
+        """Its shape, with a negative number for each dynamic size. Below DYNAMIC, equal numbers mean one symbol."""
         fed = dict.fromkeys(size for _, x in self.inputs for size in x.shape if isinstance(size, Symbol))
         numbers = {symbol: DYNAMIC - 1 - number for number, symbol in enumerate(fed)}
         return [

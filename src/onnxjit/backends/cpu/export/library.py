@@ -1,43 +1,21 @@
 """The object file: a program, and the functions that open, run and close it. `header.h.in` says what they do."""
 
-import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 
-import numpy as np
-
-from onnxjit.backends.cpu import entry, float_mode, pool
+from onnxjit.backends.cpu import float_mode, pool
 from onnxjit.backends.cpu.compile import machine_code
 from onnxjit.backends.cpu.export import failures, interface, memory, processor, weights
 from onnxjit.backends.cpu.export.interface import BYTES, DATA, RANK, SHAPE, Interface, Status
 from onnxjit.backends.cpu.export.platforms import Platform
-from onnxjit.backends.cpu.language import Function, Module
-from onnxjit.backends.cpu.targets import Target
+from onnxjit.backends.cpu.export.program import Program
+from onnxjit.backends.cpu.language import Function
 from onnxjit.backends.cpu.values import Pointer, Value
 from onnxjit.ir import dims, evaluate
-from onnxjit.ir.dtypes import F64, I64, U8, U64
-from onnxjit.ir.plan import Plan
+from onnxjit.ir.dtypes import BOOL, F64, I64, U8, U64
 from onnxjit.ir.scalar import Buffer
 from onnxjit.runtime import abi
-from onnxjit.runtime.artifact import Artifact
 
 _MAX_BYTES = 2.0**62  # of an input with its empty axes left out, so that no product of its sizes overflows
-
-
-class _Module(Module):
-    """Only the functions in `program` may use the target's instructions. The others run on any processor."""
-
-    def __init__(self, target: Target) -> None:
-        super().__init__(target)
-        self.program: set[str] = set()
-
-    def routine(self, write: Callable[..., None], *arguments: Hashable) -> str:
-        # The JIT's routine calls back into Python.
-        return super().routine(memory.reserve if write is entry._reserve else write, *arguments)
-
-    def text(self) -> str:
-        plain = f' "target-cpu"="{processor.BASELINES[self.target.architecture]}" "target-features"=""'
-        head = re.compile(r"^define [\w ]+ @(\w+)\(.*(?= \{$)", re.MULTILINE)
-        return head.sub(lambda found: found[0] + plain * (found[1] not in self.program), super().text())
 
 
 def _is_null(pointer: Pointer) -> Value:
@@ -51,17 +29,12 @@ def _word(f: Function, name: str) -> Pointer:
 
 
 class Library:
-    """`header` and `constants` are the two parts of the weights file."""
+    """It adds its functions to `program`. `header` and `constants` are the two parts of the weights file."""
 
-    def __init__(self, plan: Plan, described: Interface, platform: Platform) -> None:
-        self.interface, self.platform, self.module = described, platform, _Module(platform.target)
-        self.entry = entry.Entry(self.module, plan)
-        self.module.exported.remove(self.module.define(self.entry, export="entry"))
-        self.module.program = set(self.module.definitions.values())
-        packed = Artifact.with_constants({}, b"", list(self.entry.constants.values()), self.entry.constant_bytes)
-        self.constants: np.ndarray = packed.weights
+    def __init__(self, program: Program, described: Interface, platform: Platform) -> None:
+        self.module, self.interface, self.platform = program, described, platform
+        self.constants, self.failures = program.constants(), failures.Failures()
         self.header = weights.header(self.constants)
-        self.failures = failures.Failures(self.entry.messages)
         for verb, write in (("open", self._open), ("run", self._run), ("close", self._close)):
             write(function := Function(self.module))
             self.module.define(function, export=f"{described.name}_{verb}")
@@ -141,13 +114,13 @@ class Library:
         output_shapes = f.array(I64, sum(len(buffer.shape) for _, buffer in self.interface.outputs))
         for at, extent in enumerate(extents):
             input_shapes[at] = extent
-        context = memory.claim_context(model, self.entry.slot_count, values)
+        context = memory.claim_context(model, self.module.own_slots.stop, values)
         memory.slot(context, abi.INPUT_SHAPES)[0] = input_shapes.address()
         memory.slot(context, abi.OUTPUT_SHAPES)[0] = output_shapes.address()
         for number in f.loop(len(fed)):
             memory.slot(context, abi.FIRST_ARRAY + number)[0] = inputs[number * words + DATA]
         with float_mode.standard(f, model[interface.FLUSH_DENORMALS]):
-            failure = f.call_integer("entry", context)
+            failure = self._enter(context)
         first_output = abi.FIRST_ARRAY + len(fed)
         for number in f.loop(len(self.interface.outputs)):  # they leave the context, whatever happened
             slot = memory.slot(context, first_output + number)
@@ -162,6 +135,19 @@ class Library:
                 self._describe_outputs(outputs, output_shapes)
         (context + memory.IS_BUSY).atomic("xchg", 0)
         f.leave(failure)
+
+    def _enter(self, context: Pointer) -> Value:
+        """Run the first entry point whose assumptions hold, and give the number of its failure, or 0."""
+        f = context.function
+        failure, is_next = f.variable(0), f.variable(True, BOOL)
+        for name, entry in self.module.entries.items():
+            with f.when(is_next.value):
+                status, shift = f.call_integer(name, context), self.failures.adopt(entry.messages)
+                failure.set((status < abi.FIRST_MESSAGE).select(status, status + shift))
+                is_next.set(False)
+                for number in (number for (_, is_assumption), number in entry.messages.items() if is_assumption):
+                    is_next.set(is_next.value | status.equals(number))
+        return failure.value
 
     def _checked_shape(self, tensor: Pointer, name: str, buffer: Buffer, values: Pointer) -> list[Value]:
         f, rank, itemsize = tensor.function, len(buffer.shape), buffer.dtype.itemsize
@@ -198,4 +184,4 @@ class Library:
         model = f.pointer_parameter(I64)
         with f.when(model.address()):
             f.call(self.module.routine(pool.end_workers))
-            memory.release_model(model, range(self.entry.scratch_slot, self.entry.slot_count))
+            memory.release_model(model, self.module.own_slots)

@@ -70,7 +70,7 @@ def reserve(f: Function) -> None:
         with f.when(new.equals(0)):
             context[abi.STATUS], context[abi.VALUES] = abi.OUT_OF_MEMORY, room
             f.leave(0)
-        f.call("llvm.memcpy.p0.p0.i64", f.pointer(new, U8), f.pointer(old, U8), keep, "i1 false")
+        f.call("llvm.memcpy.p0.p0.i64", f.pointer(new, U8), f.pointer(old, U8), place[1].at_most(keep), "i1 false")
         f.call(f.module.routine(release), model, old)
         place[0], place[1] = new, room
     f.leave(place[0])
