@@ -15,19 +15,8 @@ class Exemption(NamedTuple):
 
 
 EXEMPTIONS = [
-    Exemption(r"regex_full_match_.*|string_.*|strnormalizer_.*", True, "Strings are not supported."),
-    Exemption(
-        r"sequence_.*|split_to_sequence_.*|identity_sequence|if_seq|loop13_seq", True, "Sequences are not supported."
-    ),
-    Exemption(
-        r"identity_opt|if_opt|loop16_seq_none|optional_get_element_(optional_.*|sequence)"
-        r"|optional_has_element_(tensor|optional|empty_optional)_input",
-        True,
-        "An input or output is an optional or a sequence.",
-    ),
     Exemption(r"ai_onnx_ml_.*", True, "The `ai.onnx.ml` domain is not supported."),
     Exemption(r"tfidfvectorizer_.*", True, "Text operators are not supported."),
-    Exemption(r"image_decoder_.*", True, "onnxjit has no image codecs."),
     Exemption(
         r"bernoulli.*|training_dropout(_default)?(_mask)?",
         False,

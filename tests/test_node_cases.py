@@ -31,17 +31,29 @@ def pytest_generate_tests(metafunc):
 
 
 def as_array(value):
+    """A tensor as an array. A sequence stays a list, and an empty optional stays None."""
+    if value is None or isinstance(value, list):
+        return value and list(map(as_array, value))
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
 
 
+def paired(actual, expected):
+    assert type(actual) is type(expected)
+    if isinstance(expected, list):
+        for pair in zip(actual, expected, strict=True):
+            yield from paired(*pair)
+    elif expected is not None:
+        dtype = object if expected.dtype.kind == "U" else expected.dtype
+        assert (actual.dtype, actual.shape) == (dtype, expected.shape)
+        yield actual, expected
+
+
 def results(case):
-    """Pairs of an actual and an expected output, whose types and shapes agree."""
+    """Pairs of an actual and an expected array, whose types and shapes agree."""
     session = InferenceSession(case.model.SerializeToString())
     for inputs, outputs in case.data_sets:
         feed = {declared.name: as_array(value) for declared, value in zip(case.model.graph.input, inputs, strict=True)}
-        for actual, expected in zip(session.run(None, feed), map(as_array, outputs), strict=True):
-            assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-            yield actual, expected
+        yield from paired(session.run(None, feed), list(map(as_array, outputs)))
 
 
 def assert_values_match(case, pairs):

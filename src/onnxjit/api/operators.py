@@ -164,7 +164,10 @@ class Operator:
         if parameters.names_outputs:
             attributes["outputs_wanted"] = [True] * count
         results = native(*inputs, *[None] * (parameters.least - len(inputs)), **attributes)
-        return [results] if isinstance(results, Tensor) else results
+        results = results if isinstance(results, list | tuple) else [results]
+        if not all(isinstance(y, Tensor | None) for y in results):
+            raise Unsupported("strings can be used only in a model")
+        return results
 
     def _expand(self, inputs: Sequence[Tensor | None], attributes: dict[str, Any], count: int) -> Sequence[Tensor]:
         """Trace a model of this one node."""
@@ -200,6 +203,12 @@ def _usual_type(numbers: Any, allowed: set[str], floats_beside: list[DType]) -> 
     return next((t for t in candidates if f"tensor({tensors.type_name(tensors.TYPE_NUMBERS[t])})" in allowed), None)
 
 
+def _is_numeric(schema: Any) -> bool:
+    """Whether the operator can do without strings, sequences, maps and optionals, which only models have."""
+    numeric = {f"tensor({tensors.type_name(number)})" for number in tensors.DTYPES}
+    return all(numeric & formal.types for formal in (*schema.inputs, *schema.outputs))
+
+
 @functools.cache
 def catalogue() -> dict[str, tuple[str, str]]:
     """The domain and ONNX name of each function in `onnxjit.ops`."""
@@ -207,6 +216,6 @@ def catalogue() -> dict[str, tuple[str, str]]:
     found = {}
     for domain, name in sorted({(schema.domain, schema.name) for schema in onnx.defs.get_all_schemas()}):
         node = structure.Node(onnx.NodeProto(op_type=name, domain=domain))
-        if served.find(node, {domain: _latest_opset(domain)}):
+        if served.find(node, {domain: _latest_opset(domain)}) and _is_numeric(_formal_schema(domain, name)):
             found[snake_case(name)] = found[snake_case(name).replace("matmul", "mat_mul")] = domain, name
     return found

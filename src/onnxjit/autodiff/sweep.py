@@ -22,7 +22,7 @@ def no_gradient(node: Tensor, reason: str) -> Unsupported:
 
 
 def _is_control(node: Tensor) -> bool:
-    return "graphs" in node.attrs
+    return node.primitive in ("if", "loop", "host")
 
 
 def _carries_gradient(node: Tensor) -> bool:

@@ -8,7 +8,7 @@
 | a sequence of maps | the keys, which they share, and a row of values for each |
 | an optional | its content's parts, and whether it is there |
 
-`ops/forms.py` reads and writes these parts in a graph, and `api/containers.py` in Python.
+`boundary.py` reads and writes these parts in a graph, and `api/containers.py` in Python.
 """
 
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from onnxjit.frontend import tensors
 
 Declaration = dict[str, Any]
 _ANONYMOUS = ("?", "*", "-1", "None")  # exporters give these names to sizes that need not be equal
-_ALWAYS = ("", "_Unused")  # what operators use where the model names no string
+_ALWAYS = ("", "_Unused", "0.f")  # what operators use where the model names no string
 _STRING = onnx.TensorProto.STRING
 
 

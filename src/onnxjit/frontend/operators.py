@@ -142,10 +142,6 @@ def _unsupported(values: Sequence[onnx.ValueInfoProto], *refused: str) -> list[s
     found = []
     for value in values:
         kind, parts = interface.type_string(value.type), interface.parts("", value.type)
-        if (
-            not kind.startswith("tensor")
-            or any(part["type"] not in known for part in parts)
-            or any(x in kind for x in refused)
-        ):
+        if not parts or any(part["type"] not in known for part in parts) or any(x in kind for x in refused):
             found.append(f"{value.name!r} of type {kind}")
     return found

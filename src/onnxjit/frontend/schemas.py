@@ -12,6 +12,7 @@ from onnxjit.errors import InvalidArgument, InvalidGraph, Unsupported
 from onnxjit.frontend import tensors
 from onnxjit.frontend.structure import Function, Node
 from onnxjit.ir import Tensor
+from onnxjit.ops.containers import Map, Maybe, TensorList, Value
 from onnxjit.ops.strings import Strings
 
 Attributes = Mapping[str, onnx.AttributeProto]
@@ -89,12 +90,12 @@ class Schema:
             if x is None:
                 continue
             name, variable, allowed, homogeneous = self._formal(position)
-            if _spelling(x) not in allowed:
-                plain = [dtype.name for dtype, spelling in _SPELLINGS.items() if spelling in allowed]
+            if spelling(x) not in allowed:
+                plain = [dtype.name for dtype, spelled in _SPELLINGS.items() if spelled in allowed]
                 wanted = ", ".join(plain or sorted(allowed))
                 raise InvalidNode(f"the input {name} must be one of {wanted} at opset {self._opset}, got {x}")
             other_name, other = first.setdefault(variable, (name, x))
-            if homogeneous and _spelling(other) != _spelling(x):
+            if homogeneous and spelling(other) != spelling(x):
                 raise InvalidNode(f"the inputs {other_name} and {name} must have one type, got {other} and {x}")
 
     def gives_strings(self, inputs: Sequence[Any], output: int) -> bool:
@@ -142,8 +143,19 @@ class Schema:
         return function
 
 
-def _spelling(x: Any) -> str | None:
-    return "tensor(string)" if isinstance(x, Strings) else _SPELLINGS.get(x.dtype)
+def spelling(x: Value) -> str:
+    """A value's type as schemas spell it."""
+    match x:
+        case Strings():
+            return "tensor(string)"
+        case TensorList():
+            return f"seq({'tensor(string)' if x.is_text else _SPELLINGS[x.dtype]})"
+        case Maybe():
+            return f"optional({spelling(x.content)})"
+        case Map():
+            one = f"map({spelling(x.keys).removeprefix('tensor(')[:-1]},{spelling(x.values)})"
+            return one if x.values.rank == 1 else f"seq({one})"
+    return _SPELLINGS.get(x.dtype, x.dtype.name)
 
 
 def _type_proto(x: Tensor | Strings) -> onnx.TypeProto:

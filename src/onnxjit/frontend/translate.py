@@ -11,11 +11,11 @@ from typing import Any
 import onnx
 
 from onnxjit.errors import InvalidGraph, Unsupported
-from onnxjit.frontend import interface, operators, schemas, structure, tensors
+from onnxjit.frontend import boundary, interface, operators, schemas, structure, tensors
 from onnxjit.frontend.structure import Attribute, Body, Function, Node
 from onnxjit.ir import Tensor
 from onnxjit.ir.graph import ancestors, current_trace
-from onnxjit.ops import registry, strings
+from onnxjit.ops import control, registry, strings
 from onnxjit.ops.strings import Strings
 
 Values = Sequence[Any]  # None is an optional input or output that is left out
@@ -40,6 +40,13 @@ class Scope:
 Arguments = Mapping[str, tuple[Attribute, Scope]]
 
 
+def _visible(name: str, scope: Scope | None) -> Any:
+    """The value of a name if it has been traced, else None."""
+    while scope and name not in scope.values:
+        scope = scope.outer
+    return scope and scope.values[name]
+
+
 class Subgraph:
     """A graph attribute, as the function from inputs to outputs that operators receive."""
 
@@ -47,8 +54,10 @@ class Subgraph:
         assert attribute.body
         self._translator, self._body, self._scope = translator, attribute.body, scope
         self.declared_ranks = [len(value.type.tensor_type.shape.dim) for value in attribute.proto.g.input]
+        self.declared_types = [value.type.tensor_type.elem_type for value in attribute.proto.g.output]
+        control.prepare(_visible(name, scope) for name in self._body.free)
 
-    def __call__(self, *inputs: Tensor) -> list[Tensor]:
+    def __call__(self, *inputs: Any) -> list[Any]:
         names = self._body.inputs
         if len(inputs) != len(names):  # old files list initializers among the inputs
             names = [name for name in names if name not in self._body.weights]
@@ -80,12 +89,16 @@ class Translator:
         values: dict[str, Any] = dict(inputs)
         for declared in self.model.graph.input:
             if declared.name in inputs and not interface.is_plain(declared.type):
-                values[declared.name] = Strings(inputs[declared.name])
+                values[declared.name] = boundary.value_of(declared, inputs)
         with strings.numbered(lambda: interface.strings(self.model)):
             results = self.graph(self._body, Scope(self._operators.opsets, values, self._body.weights))
-        return [strings.bare(y) for y in results]
+        parts = []
+        for output, value in zip(interface.outputs(self.model), results, strict=True):
+            with current_trace().at(f"the output {output.name!r}"):
+                parts += boundary.parts_of(output, value)
+        return parts
 
-    def graph(self, body: Body, scope: Scope) -> list[Tensor]:
+    def graph(self, body: Body, scope: Scope) -> list[Any]:
         scope.nodes = body.nodes
         for node in body.nodes:
             self._node(node, scope)

@@ -8,6 +8,7 @@ from onnxjit.ir.dims import Dim, Shape, Symbol
 from onnxjit.ir.dtypes import DType
 from onnxjit.ir.elementwise import apply, bitcast, cast, clamp, equal, maximum, minimum, store_as, where, widen
 from onnxjit.ir.graph import Graph, Tensor, Trace
+from onnxjit.ir.host import host
 from onnxjit.ir.movement import (
     along,
     axes_of,

@@ -16,6 +16,7 @@ from onnxjit.ir.graph import Graph, Guard, Tensor, Trace, ancestors, current_tra
 from onnxjit.ir.values import BOUND_LIMIT, known_value, static_value
 
 Branch = Callable[[], Sequence[Tensor]]
+Results = Sequence[tuple[Sequence[Dim | None], dtypes.DType]]
 Body = Callable[[Tensor, Sequence[Tensor]], tuple[Tensor, Sequence[Tensor], Sequence[Tensor]]]
 
 
@@ -66,16 +67,20 @@ def _control(
     graphs: Sequence[Graph],
     first_serial: int,
     local: set[Symbol],
-    results: Sequence[tuple[Sequence[Dim | None], dtypes.DType]],
+    results: Results,
     **attrs: Any,
 ) -> list[Tensor]:
-    """The values of a control node. A size that is None or uses `local` symbols becomes a new symbol."""
     graphs, captured = _close(graphs, first_serial)
     local = local.union(*(graph.binds for graph in graphs))
     used = {symbol for graph in graphs for node in (*graph.inputs, *graph.nodes()) for symbol in node.symbols()}
     used.update(*(dims.symbols(guard.condition, *guard.values) for graph in graphs for guard in graph.guards))
     free = tuple(sorted(used - local, key=lambda symbol: symbol.serial))
     node = make(primitive, [*operands, *captured], (), dtypes.BOOL, graphs=graphs, free=free, **attrs)
+    return results_of(node, results, local)
+
+
+def results_of(node: Tensor, results: Results, local: set[Symbol]) -> list[Tensor]:
+    """The values of a control or host node. A size that is None or uses `local` symbols becomes a new symbol."""
     trace, values = current_trace(), []
     for index, (sizes, dtype) in enumerate(results):
         shape = []

@@ -20,6 +20,7 @@ class Kernel:
     output: Access
     attrs: dict[str, Any] = field(default_factory=dict)
     origins: Sequence[str] = ()
+    copies: Buffer | None = None  # the plan's input, if this only copies all of it to the start of its output
 
     def reads(self) -> list[Buffer]:
         scalars = walk(self.output.value, *(operand.value for operand in self.operands))
@@ -58,7 +59,7 @@ class AllocateOutput:
 
 @dataclass(eq=False)
 class Control:
-    """An `if` or a `loop` (see `ir.control`). It owns the memory of its results."""
+    """An `if`, a `loop` (see `ir.control`) or a `host` call, which has no plans. It owns the memory of its results."""
 
     kind: str
     operands: Sequence[Buffer]

@@ -48,7 +48,7 @@ def _rules(node: Tensor) -> Iterator[tuple[str, bool]]:
         yield "have operands of one type", len(types) == 1
         if primitive not in ("cast", "bitcast"):
             yield "have the right type", node.dtype in ({dtypes.BOOL} if primitive in primitives.COMPARISONS else types)
-    elif primitive not in ("argsort", "if", "loop", "result", "extent", "contract"):
+    elif primitive not in ("argsort", "if", "loop", "host", "result", "extent", "contract"):
         yield "have its operand's type", node.dtype == x.dtype
     match primitive:
         case "reshape":

@@ -35,9 +35,11 @@ from onnxjit.ops import (
     resize,
     sampling,
     selection,
+    sequences,
     shapes,
     signal,
     sources,
+    text,
 )
 
 del attention, einsum, resize  # here these names are the operators

@@ -1,12 +1,16 @@
 """Conversions between element types."""
 
+import numpy as np
 import onnx
 
 from onnxjit import ir
 from onnxjit.errors import InvalidArgument, Unsupported
 from onnxjit.ir import DType, Tensor, dtypes
+from onnxjit.ops import text
 from onnxjit.ops.registry import operator
+from onnxjit.ops.strings import Strings
 
+_STRING = np.dtype(object)
 _FRACTION_BITS = 23  # of a float32
 _ROUNDING_CARRY = {"down": 0, "nearest": 1 << _FRACTION_BITS - 1, "up": (1 << _FRACTION_BITS) - 1}
 
@@ -51,16 +55,24 @@ def _to_power_of_two(x: Tensor, dtype: DType, saturate: bool, round_mode: str) -
     return ir.bitcast(ir.cast(ir.where(valid, exponent, 255), dtypes.U8), dtype)
 
 
+def _cast(x: Tensor | Strings, dtype: DType, saturate: int, round_mode: str) -> Tensor | Strings:
+    if dtype == _STRING:
+        return x if isinstance(x, Strings) else text.spelled(x)
+    return convert(text.parsed(x, dtype) if isinstance(x, Strings) else x, dtype, bool(saturate), round_mode)
+
+
 @operator("Cast", widen=False, values=True)
-def cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
+def cast(x: Tensor | Strings, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor | Strings:
     """x in another element type."""
-    return convert(x, element_type(to), bool(saturate), round_mode)
+    return _cast(x, element_type(to), saturate, round_mode)
 
 
 @operator("CastLike", widen=False, values=True)
-def cast_like(x: Tensor, target_type: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
+def cast_like(
+    x: Tensor | Strings, target_type: Tensor | Strings, *, saturate: int = 1, round_mode: str = "up"
+) -> Tensor | Strings:
     """x in the element type of another tensor."""
-    return convert(x, target_type.dtype, bool(saturate), round_mode)
+    return _cast(x, _STRING if isinstance(target_type, Strings) else target_type.dtype, saturate, round_mode)
 
 
 @operator("BitCast", widen=False)

@@ -1,18 +1,24 @@
 """Branches and loops. A graph attribute is a function from its inputs to the list of its outputs."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from onnxjit import ir
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Dim, Tensor, dims
 from onnxjit.ir.values import known_elements
+from onnxjit.ops import strings
+from onnxjit.ops.containers import Maybe, TensorList, Value
+from onnxjit.ops.forms import Forms, settled
 from onnxjit.ops.registry import operator
+from onnxjit.ops.strings import Strings
 
-Subgraph = Callable[..., Sequence[Tensor]]
+Subgraph = Callable[..., Sequence[Any]]
 Step = tuple[Tensor, Sequence[Tensor], Sequence[Tensor]]
 
 
-def _split(outputs: Sequence[Tensor], count: int) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
+def _split(outputs: Sequence[Any], count: int) -> tuple[Sequence[Any], Sequence[Any]]:
     ir.require(count <= len(outputs), "its body must have at least {} outputs, got {}", count, len(outputs))
     return outputs[:count], outputs[count:]
 
@@ -40,30 +46,75 @@ def _states_and_sequences(inputs: Sequence[Tensor], count: int) -> tuple[Sequenc
     return inputs[:-count], inputs[-count:]
 
 
-@operator("If", widen=False)
-def if_(cond: Tensor, *, then_branch: Subgraph, else_branch: Subgraph) -> list[Tensor]:
+def prepare(values: Iterable[object]) -> None:
+    """Join the pieces of sequences that a graph is about to read: inside, that would be done in every iteration."""
+    for value in values:
+        content = value.content if isinstance(value, Maybe) else value
+        if isinstance(content, TensorList):
+            _ = content.ragged
+
+
+def _bare(values: Sequence[Any], are_text: list[bool]) -> list[Tensor]:
+    """Tensors without their marks, which go to `are_text`."""
+    if not all(isinstance(x, Tensor | Strings) for x in values):
+        raise InvalidArgument(f"expected tensors, got {list(values)}")
+    are_text[:] = [isinstance(x, Strings) for x in values]
+    return list(map(strings.bare, values))
+
+
+@operator("If", widen=False, values=True)
+def if_(cond: Tensor, *, then_branch: Subgraph, else_branch: Subgraph) -> list[Value]:
     """The outputs of one branch or the other."""
-    return ir.cond(cond, then_branch, else_branch)
+    if (known := ir.known_value(ir.reshape(cond, ()))) is not None:
+        return list(then_branch() if known else else_branch())
+    forms = Forms()
+    parts = settled(lambda: ir.cond(cond, lambda: forms.flatten(then_branch()), lambda: forms.flatten(else_branch())))
+    return forms.rebuild(iter(parts))
 
 
-@operator("Loop", widen=False)
-def loop(trip_count: Tensor | None, cond: Tensor | None, *initial: Tensor, body: Subgraph) -> list[Tensor]:
+@operator("Loop", widen=False, values=True)
+def loop(trip_count: Tensor | None, cond: Tensor | None, *initial: Value, body: Subgraph) -> list[Any]:
     """Run `cond, *states, *scans = body(iteration, cond, *states)`: the final states, then the stacked scans."""
     # Some exporters declare the iteration and the condition as vectors of one element, and use them as such.
     ranks = [min(rank, 1) for rank in (*getattr(body, "declared_ranks", ()), 0, 0)]
+    forms, are_text, are_optional = Forms(), list[bool](), list[bool]()
 
-    def step(iteration: Tensor, states: Sequence[Tensor]) -> Step:
-        outputs = body(ir.reshape(iteration, [1] * ranks[0]), ir.reshape(ir.constant(True), [1] * ranks[1]), *states)
-        (again, *updated), scans = _split(outputs, 1 + len(states))
-        return again, updated, scans
+    def step(iteration: Tensor, parts: Sequence[Tensor]) -> Step:
+        first = ir.reshape(iteration, [1] * ranks[0]), ir.reshape(ir.constant(True), [1] * ranks[1])
+        (again, *updated), scans = _split(body(*first, *forms.rebuild(iter(parts))), 1 + len(initial))
+        are_optional[:] = [isinstance(x, Maybe) for x in updated]
+        (again,), parts, scans = _bare([again], []), forms.flatten(updated), _bare(scans, are_text)
+        forms.carry_what_is_read([again, *parts, *scans])
+        return again, parts, scans
 
     count: Tensor | Dim | None = trip_count
     if trip_count is not None and (known := known_elements(ir.reshape(trip_count, ()))) is not None:
         count = known.item()
-    return ir.loop(count, cond, initial, step)
+    results = iter(settled(lambda: ir.loop(count, cond, forms.flatten(initial), step)))
+    # A value that starts as an optional has the type that the body gives it.
+    pairs = zip(forms.rebuild(results), are_optional, strict=True)
+    final = [x.get() if isinstance(x, Maybe) and not is_optional else x for x, is_optional in pairs]
+    return [*final, *map(strings.marked, results, are_text)]
 
 
-@operator("Scan", widen=False)
+def _on_ids(function: Callable[..., list[Tensor]]) -> Callable[..., list[Any]]:
+    """A scan, whose last inputs go to its body and whose outputs come from there, with strings among them."""
+
+    @functools.wraps(function)
+    def scan(*inputs: Any, body: Subgraph, **attributes: Any) -> list[Any]:
+        are_text: list[bool] = []
+
+        def bare_body(*given: Tensor) -> list[Tensor]:
+            marks = [isinstance(x, Strings) for x in inputs[len(inputs) - len(given) :]]
+            return _bare(body(*map(strings.marked, given, marks)), are_text)
+
+        return list(map(strings.marked, function(*map(strings.bare, inputs), body=bare_body, **attributes), are_text))
+
+    return scan
+
+
+@operator("Scan", widen=False, values=True)
+@_on_ids
 def scan(
     *inputs: Tensor,
     body: Subgraph,
@@ -90,7 +141,8 @@ def scan(
     return [*final, *(ir.move_axis(y, 0, place) for y, place in zip(ordered, places, strict=True))]
 
 
-@operator("Scan", until=8, widen=False)
+@operator("Scan", until=8, widen=False, values=True)
+@_on_ids
 def scan_8(
     sequence_lens: Tensor | None,
     *inputs: Tensor,

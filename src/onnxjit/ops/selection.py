@@ -7,7 +7,9 @@ import numpy as np
 from onnxjit import ir
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Dim, Tensor, dims, dtypes
+from onnxjit.ops import text
 from onnxjit.ops.registry import operator
+from onnxjit.ops.strings import Strings
 
 
 def _flat(x: Tensor) -> Tensor:
@@ -65,9 +67,14 @@ def _inverse(order: Tensor) -> Tensor:
     return ir.scatter(order, [order], ir.iota(order.size))
 
 
-@operator("Unique", widen=False)
-def unique(x: Tensor, *, axis: int | None = None, sorted: int = 1) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+@operator("Unique", widen=False, values=True)
+def unique(
+    x: Tensor | Strings, *, axis: int | None = None, sorted: int = 1
+) -> tuple[Tensor | Strings, Tensor, Tensor, Tensor]:
     """The distinct elements or slices, where each first occurs, which of them each of x's is, and their counts."""
+    if isinstance(x, Strings):
+        _, firsts, groups, counts = unique(text.ranks(x), axis=axis, sorted=sorted)
+        return Strings(ir.take(_flat(x.ids) if axis is None else x.ids, firsts, axis or 0)), firsts, groups, counts
     x, axis = (_flat(x), 0) if axis is None else (x, ir.axis_of(axis, x.rank))
     slices = ir.move_axis(ir.cast(x, dtypes.U8) if x.dtype == dtypes.BOOL else ir.widen(x), axis, 0)
     rows = ir.reshape(slices, [slices.shape[0], dims.product(slices.shape[1:])])

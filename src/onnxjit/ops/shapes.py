@@ -7,11 +7,12 @@ from onnxjit import ir
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Dim, Tensor, dims, dtypes
 from onnxjit.ops.arguments import from_attribute, static_ints
+from onnxjit.ops.containers import Value
 from onnxjit.ops.registry import operator
 
 
-@operator("Identity", widen=False)
-def identity(x: Tensor) -> Tensor:
+@operator("Identity", widen=False, values=True)
+def identity(x: Value) -> Value:
     """x itself."""
     return x
 

@@ -130,7 +130,9 @@ def fuse(graph: Graph) -> Fusion:
     for node in reversed(users):
         if node.primitive in ("stored", "if", "loop"):
             fusion.stored.update(map(underlying, node.inputs))
-        if node.primitive in ("if", "loop", "result", "extent") or not node.inputs:
+        if node.primitive == "host":
+            fusion.stored.update(map(underlying, node.inputs[1:]))
+        if node.primitive in ("if", "loop", "host", "result", "extent") or not node.inputs:
             continue
         here = sites.pop(node, set())
         if not here and node not in fusion.stored:

@@ -75,6 +75,10 @@ class _Lowering:
             attrs = node.attrs | {"initial_shapes": [state.shape for state in carried]}
             self.controls[node] = Control(primitive, operands, plans, {}, {}, attrs, node.origin)
             self.steps.append(self.controls[node])
+        elif primitive == "host":
+            operands, attrs = list(map(self._buffer, node.inputs[1:])), {"shapes": [x.shape for x in node.inputs[1:]]}
+            self.controls[node] = Control(primitive, operands, (), {}, {}, node.attrs | attrs, node.origin)
+            self.steps.append(self.controls[node])
         elif primitive == "result":
             self.buffers[node] = Buffer(node.dtype, node.shape)
             self.controls[node.inputs[0]].results[node.attrs["index"]] = self.buffers[node]
@@ -111,7 +115,9 @@ class _Lowering:
 
         output = Access.over(node.shape, store)
         if anchor is None:
-            self._add(Kernel("loop", (), output, {}, elements.origins() or [node.origin]))
+            is_first = not any(start != 0 for start in corner or ()) and node.shape[1:] == buffer.shape[1:]
+            copied = self._buffer(node) if is_first and underlying(node).primitive == "input" else None
+            self._add(Kernel("loop", (), output, {}, elements.origins() or [node.origin], copied))
         else:
             operands = [access(operand) for operand in anchor.inputs]
             self._add(Kernel(anchor.primitive, operands, output, anchor.attrs, elements.origins()))

@@ -16,7 +16,8 @@ STOP = 7  # the address of a word that ends loops when it is not 0
 FLUSH_DENORMALS = 8
 STAGE = 9  # the number of the stage that is running
 OPERATIONS, TRAFFIC = 10, 11  # of that stage, for profiles
-VALUES = 12  # what a message's {} stand for
+HOST = 12  # the function that serves calls into Python (see `host`), or 0
+VALUES = 13  # what a message's {} stand for
 MAX_VALUES = 64
 SLOTS = VALUES + MAX_VALUES
 

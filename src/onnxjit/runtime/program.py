@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from onnxjit.errors import Fail, InvalidArgument
-from onnxjit.runtime import abi, linker, memory
+from onnxjit.runtime import abi, host, linker, memory
 from onnxjit.runtime.artifact import Artifact
 
 Shape = tuple[int, ...]
@@ -54,12 +54,15 @@ class _Context:
         self.address = ctypes.c_void_p(ctypes.addressof(words))
         self.held: dict[int, np.ndarray] = {}
         self.grow = _GROW(functools.partial(_grow, words, self.held, program.output_slots))
+        self.host = host.Host()
+        self._serve = host.SIGNATURE(self.host)
         self.output_shapes = np.zeros(sum(program.ranks), np.int64)
         self.recyclers = [memory.Recycler() for _ in program.ranks]
         words[abi.THREADS], words[abi.PARALLEL] = program.threads, program.support.parallel
         words[abi.ENTRY], words[abi.WEIGHTS] = program.library["entry"], memory.address(program.weights)
         words[abi.FLUSH_DENORMALS] = program.flush_denormals
         words[abi.GROW] = ctypes.cast(self.grow, ctypes.c_void_p).value
+        words[abi.HOST] = ctypes.cast(self._serve, ctypes.c_void_p).value
         words[abi.STOP] = ctypes.addressof(_NEVER_STOP)
         words[abi.SEED] = (
             int.from_bytes(os.urandom(7))
@@ -171,7 +174,9 @@ class Program:
             call.outputs = [(output.shape, output.dtype) for output in outputs]
         return outputs
 
-    def _error(self, status: int, context: _Context) -> Exception:
+    def _error(self, status: int, context: _Context) -> BaseException:
+        if context.host.errors:
+            return context.host.errors.pop()
         values = context.words[abi.VALUES : abi.SLOTS]
         if status == abi.OUT_OF_MEMORY:
             return Fail(f"out of memory: could not allocate {values[0]:,} bytes")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from onnxjit.backends.cpu.values import Pointer, Value
 from onnxjit.ir import Dim, Symbol, dims, evaluate
 from onnxjit.ir.dtypes import BOOL, I64, U8
-from onnxjit.ir.plan import Control
+from onnxjit.ir.plan import Control, Plan, Stage
 from onnxjit.ir.scalar import Buffer
 from onnxjit.runtime import abi
 
@@ -56,7 +56,7 @@ def branch(f: Entry, step: Control) -> None:
 
 
 class _State(_Result):
-    """A carried value. It has two slots: an iteration reads the one and writes the other."""
+    """A carried value. It has two slots: an iteration reads the one and writes the other, unless it only appends."""
 
     def __init__(self, f: Entry, initial: Buffer, shape: Sequence[Dim]) -> None:
         self.slot = f.new_slots(2)
@@ -89,6 +89,15 @@ class _Stack(_Result):
         self.set(stack, (number + 1, *row.shape))
 
 
+def _extended(body: Plan, carried: int) -> dict[Buffer, Buffer]:
+    """The new states that only add to the end of the old ones, each with its old one. They grow in place."""
+    old = dict(zip(body.outputs[1 : 1 + carried], body.inputs[1:], strict=False))
+    kernels = [step.kernels[-1] for step in body.steps if isinstance(step, Stage)]
+    overwritten = {kernel.writes() for kernel in kernels if kernel.kind == "scatter"}
+    copies = {kernel.writes(): kernel.copies for kernel in kernels if kernel.copies}
+    return {new: start for new, start in old.items() if copies.get(new) is start and new not in overwritten}
+
+
 def loop(f: Entry, step: Control) -> None:
     (body,), carried = step.plans, step.attrs["carried"]
     limit, going, *operands = step.operands
@@ -104,7 +113,11 @@ def loop(f: Entry, step: Control) -> None:
         f.addresses.update(zip(body.inputs[1 + carried :], map(f.address, operands[carried:]), strict=True))
         for state, buffer in zip(states, body.inputs[1:], strict=False):
             state.read_as(buffer)
-        f.run(body, [f.new_slots(), *(state.slot + number % 2 for state in states), *(f.new_slots() for _ in stacks)])
+        extended = _extended(body, carried)
+        slots = [
+            s.slot + (1 if new in extended else number % 2) for s, new in zip(states, body.outputs[1:], strict=False)
+        ]
+        f.run(body, [f.new_slots(), *slots, *(f.new_slots() for _ in stacks)], extended)
         is_going.set(f.address(body.outputs[0]).view(BOOL)[0])
         for state, buffer in zip(states, body.outputs[1:], strict=False):
             state.set(f.address(buffer), buffer.shape)

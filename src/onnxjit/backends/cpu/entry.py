@@ -1,11 +1,11 @@
 """The entry point: a Plan's steps as one native function. `runtime.abi` describes its context."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from onnxjit.backends.cpu import control, work
+from onnxjit.backends.cpu import control, host, work
 from onnxjit.backends.cpu.kernels.table import KERNELS
 from onnxjit.backends.cpu.language import Function, Module
 from onnxjit.backends.cpu.render import SEED
@@ -128,9 +128,12 @@ class Entry(Function):
                     shape,
                 )
 
-    def run(self, plan: Plan, output_slots: Sequence[Dim]) -> None:
+    def run(self, plan: Plan, output_slots: Sequence[Dim], extended: Mapping[Buffer, Buffer] = {}) -> None:
+        """`extended` holds the outputs whose slots already start with an input, and those inputs."""
         for step in plan.steps:
             match step:
+                case Stage(kernels=[kernel]) if kernel.copies and extended.get(kernel.writes()) is kernel.copies:
+                    pass
                 case Stage():
                     self._stage(step)
                 case Guard():
@@ -143,9 +146,12 @@ class Entry(Function):
                 case AllocateOutput():
                     self._check_sizes([step.buffer])
                     slot = output_slots[list(plan.outputs).index(step.buffer)]
-                    self.addresses[step.buffer] = self.reserve(slot, step.buffer.bytes)
+                    start = extended.get(step.buffer)
+                    self.addresses[step.buffer] = self.reserve(slot, step.buffer.bytes, start.bytes if start else 0)
+                    if start:
+                        self.addresses[start] = self.addresses[step.buffer]  # growing may have moved it
                 case Control():
-                    (control.branch if step.kind == "if" else control.loop)(self, step)
+                    {"if": control.branch, "loop": control.loop, "host": host.call}[step.kind](self, step)
 
     def _allocate(self, cells: Sequence[Sequence[Buffer]]) -> None:
         self._check_sizes([buffer for cell in cells for buffer in cell])
