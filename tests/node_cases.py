@@ -15,8 +15,6 @@ class Exemption(NamedTuple):
 
 
 EXEMPTIONS = [
-    Exemption(r"ai_onnx_ml_.*", True, "The `ai.onnx.ml` domain is not supported."),
-    Exemption(r"tfidfvectorizer_.*", True, "Text operators are not supported."),
     Exemption(
         r"bernoulli.*|training_dropout(_default)?(_mask)?",
         False,

@@ -15,10 +15,10 @@ PAGE = """\
 
 `python tests/operators_page.py` generates this page.
 
-onnxjit compiles {supported} operators, at opsets 7 to {opset} of the default domain. Inputs and outputs are tensors of
-any numeric type that the operator's schema allows, down to float8 and int4. Strings, complex numbers, sequences,
-maps and optionals are not supported. A model that needs anything unsupported is refused when it is opened, with
-a list of all that it lacks.
+onnxjit compiles {supported} operators, at opsets 7 to {opset} of the default domain. They take every numeric type that
+their schemas allow, down to float8 and int4, and [strings, sequences, maps and optionals](values.md). Complex numbers
+are not supported. A model that needs anything unsupported is refused when it is opened, with a list of all that it
+lacks.
 
 ## Node tests
 

@@ -196,6 +196,30 @@ def scripted():
     return Example(torch.jit.script(Scripted()), sequence, ["bl"])
 
 
+class Lists(nn.Module):
+    def forward(self, x):
+        state, steps, prefixes = torch.zeros_like(x[:, 0]), [], []
+        for at, row in enumerate(x.unbind(1)):
+            state = torch.tanh(state + row)
+            steps.append(state)
+            if at % 3 != 1:
+                prefixes.append(x[:, : at + 1] * steps[-1].unsqueeze(1))
+        chunks = [chunk.sum(1) for chunk in x.split(5, 1)]
+        return torch.stack(steps, 1), torch.cat(prefixes, 1), torch.stack(chunks)
+
+
+def lists():
+    return Example(torch.jit.script(Lists()), sequence, ["bl"])
+
+
+def splits():
+    def forward(x):
+        head, tail = x.split([1, x.shape[1] - 1], 1)
+        return head, tail, *x[..., :3].unbind(2), *x.split(20, 2)
+
+    return Example(Lambda(forward), sequence, ["bl"])
+
+
 def conditional():
     def forward(x):
         return torch.cond(x.sum() > 0, lambda x: x.sin(), lambda x: x.softmax(1), (x,))

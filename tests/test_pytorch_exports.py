@@ -19,11 +19,20 @@ KERNELS = {
     "half_precision": {"attention": 1, "normalize": 1},
     "recurrent": {"recurrent": 3},
 }
-OTHERS = ["convolutions", "pooling", "padding", "upsampling", "boolean_indexing", "detection"]
+OTHERS = [
+    "convolutions",
+    "pooling",
+    "padding",
+    "upsampling",
+    "boolean_indexing",
+    "detection",
+    "splits",
+    "embedding_bags",
+]
 EXPORTS = [
     *((name, exporter) for name in (*KERNELS, *OTHERS) for exporter in ("torchscript", "dynamo")),
     ("scripted", "torchscript"),
-    ("embedding_bags", "torchscript"),
+    ("lists", "torchscript"),
     ("conditional", "dynamo"),
 ]
 # These exports hold the example's length as a constant, so no engine runs them at another.

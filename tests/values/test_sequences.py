@@ -17,7 +17,8 @@ def numbers(**values):
 
 
 def test_reading_inserting_and_erasing_at_any_position(compared):
-    model = """(seq(float[]) s, float[m, n] x, int64 i) => (float[] at, seq(float[]) more, seq(float[]) less, int64 count) {
+    model = """(seq(float[]) s, float[m, n] x, int64 i)
+        => (float[] at, seq(float[]) more, seq(float[]) less, int64 count) {
         at = SequenceAt(s, i)
         more = SequenceInsert(s, x, i)
         listed = SequenceConstruct(x, at, x)
@@ -109,9 +110,10 @@ def test_a_loop_that_erases(compared):
 
 def test_mapping(compared):
     model = """(seq(float[]) s, float[1] w) => (seq(float[]) y, seq(int64[]) z) {
-        y, z = SequenceMap(s, w) <body = b (float[] a, float[1] c) => (float[] p, int64[] q) { p = Mul(a, c) q = Shape(a) }>
+        y, z = SequenceMap(s, w) <body = b (float[] a, float[1] c) => (float[] p, int64[] q)
+            { p = Mul(a, c) q = Shape(a) }>
     }"""
-    compared(model, *({"s": s, "w": noise(1)} for s in LISTS))
+    compared(model, *({"s": s, "w": noise(1)} for s in (*LISTS, [])))
 
 
 def test_an_optional_is_none_or_left_out(compared):
@@ -126,7 +128,8 @@ def test_an_optional_is_none_or_left_out(compared):
 
 
 def test_an_empty_optional_takes_the_rank_of_the_other_branch(opened):
-    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21]> g (float[1, 1] x) => (optional(float[]) y) {
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21]>
+        g (float[1, 1] x) => (optional(float[]) y) {
         c = Cast<to = 9>(x)
         y = If(c) <then_branch = g () => (a) { a = Optional(x) }, else_branch = g () => (b) { b = Optional() }>
     }""")

@@ -41,7 +41,7 @@ class _Tensor:
         items = array.reshape(-1).tolist()
         return [table.ids(items if set(map(type, items)) <= {str} else map(_as_text, items)).reshape(array.shape)]
 
-    def absent(self) -> list[Any]:
+    def absent(self, table: Table) -> list[Any]:
         shape = [size if isinstance(size, int) else 1 for size in self.part["sizes"] or ()]
         return [np.zeros(shape, dtype_named(self.part["dtype"]))]
 
@@ -52,7 +52,7 @@ class _Tensor:
 class _Sequence:
     def __init__(self, data: Declaration, sizes: Sequence[int | None] | None) -> None:
         self.element = _Tensor({**data, "sizes": None})
-        self.rank = len(sizes or ())
+        self.rank = -1 if sizes is None else len(sizes)  # for an empty list
 
     def flatten(self, value: Any, table: Table) -> list[Any]:
         part = self.element.part
@@ -65,10 +65,10 @@ class _Sequence:
             (start, *array.shape, *[-1] * (rank - array.ndim)) for array, start in zip(arrays, starts, strict=False)
         ]
         data = np.concatenate(arrays, axis=None) if arrays else np.zeros(0, dtype_named(part["dtype"]))
-        return [data, np.array(rows, np.int64).reshape(-1, 1 + rank)]
+        return [data, np.array(rows, np.int64).reshape(len(rows), 1 + rank)]
 
-    def absent(self) -> list[Any]:
-        return [np.zeros(0, dtype_named(self.element.part["dtype"])), np.zeros((0, 1 + self.rank), np.int64)]
+    def absent(self, table: Table) -> list[Any]:
+        return self.flatten([], table)
 
     def build(self, arrays: Iterator[np.ndarray], table: Table) -> Any:
         data = self.element.build(arrays, table)
@@ -116,7 +116,7 @@ class _Optional:
         self.content = content
 
     def flatten(self, value: Any, table: Table) -> list[Any]:
-        parts = self.content.absent() if value is None else self.content.flatten(value, table)
+        parts = self.content.absent(table) if value is None else self.content.flatten(value, table)
         return [*parts, np.array(value is not None)]
 
     def build(self, arrays: Iterator[np.ndarray], table: Table) -> Any:

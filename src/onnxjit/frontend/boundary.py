@@ -19,7 +19,7 @@ def _assembled(kind: onnx.TypeProto, parts: Iterator[Any]) -> Any:
             data, table = next(parts), next(parts)
             rank = ir.static_dim(table.shape[1]) - 1
             run = Ragged(strings.bare(data), ir.narrow(table, 1, 0, 1 + rank), (None,) * rank)
-            return TensorList.of([data]).holding(run)
+            return TensorList.of([data]).holding(*[run] * (rank >= 0))  # an empty list may not tell a rank
         case "map_type":
             return Map(next(parts), next(parts))
         case "optional_type":

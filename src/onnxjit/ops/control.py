@@ -90,6 +90,8 @@ def loop(trip_count: Tensor | None, cond: Tensor | None, *initial: Value, body: 
     count: Tensor | Dim | None = trip_count
     if trip_count is not None and (known := known_elements(ir.reshape(trip_count, ()))) is not None:
         count = known.item()
+    if count == 0 and len(getattr(body, "declared_types", ())) == 1 + len(initial):
+        return list(initial)  # its body may not be traceable, as it may read a sequence that is empty
     results = iter(settled(lambda: ir.loop(count, cond, forms.flatten(initial), step)))
     # A value that starts as an optional has the type that the body gives it.
     pairs = zip(forms.rebuild(results), are_optional, strict=True)
