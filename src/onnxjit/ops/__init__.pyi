@@ -539,6 +539,9 @@ def identity(x: Any, /, *, out: Any = None) -> Any:
 def if_(cond: Any, /, *, then_branch: Any, else_branch: Any, out: Any = None) -> Any:
     """ONNX's If. The outputs of one branch or the other."""
 
+def image_decoder(encoded_stream: Any, /, *, pixel_format: str = "RGB", out: Any = None) -> Any:
+    """ONNX's ImageDecoder. The pixels [height, width, channels] of an image file's bytes. It needs Pillow."""
+
 def imputer(
     x: Any,
     /,
@@ -853,7 +856,7 @@ def one_hot_encoder(
     without `zeros` an error."""
 
 def optional_get_element(x: Any, /, *, out: Any = None) -> Any:
-    """ONNX's OptionalGetElement. x itself."""
+    """ONNX's OptionalGetElement. What x holds. It must not be empty."""
 
 def optional_has_element(x: Any = None, /, *, out: Any = None) -> Any:
     """ONNX's OptionalHasElement. Whether x is given."""
@@ -1275,6 +1278,24 @@ def tensor_scatter(
 ) -> Any:
     """ONNX's TensorScatter. A copy of the cache with each sample's `update` written along `axis` from its write
     index."""
+
+def tf_idf_vectorizer(
+    x: Any,
+    /,
+    *,
+    max_gram_length: Any,
+    max_skip_count: Any,
+    min_gram_length: Any,
+    mode: Any,
+    ngram_counts: Any,
+    ngram_indexes: Any,
+    pool_int64s: Any = (),
+    pool_strings: Any = (),
+    weights: Any = (),
+    out: Any = None,
+) -> Any:
+    """ONNX's TfIdfVectorizer. How often each n-gram of a pool occurs in each row, or whether it does, times its
+    weight."""
 
 def thresholded_relu(x: Any, /, *, alpha: float = 1.0, out: Any = None) -> Any:
     """ONNX's ThresholdedRelu. x where it exceeds alpha, and 0 elsewhere."""
