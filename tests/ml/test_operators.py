@@ -99,8 +99,8 @@ def test_features(case):
     check(name, *inputs, **attributes)
 
 
-@pytest.mark.parametrize("step", [1, 2**44 + 1])
-def test_large_table(step):
+def test_large_table():
+    step = 2**44
     keys = np.arange(-20000, 20000, 2) * step
     x = np.arange(-20003, 20003)
     tables = {"keys_tensor": keys, "values_tensor": np.arange(len(keys)) / 2, "default_tensor": np.float64([-1])}

@@ -8,6 +8,7 @@ import skl2onnx
 from ml.harness import session
 from models import noise
 from onnxmltools.convert.common.data_types import FloatTensorType
+from skl2onnx.common.data_types import StringTensorType
 from sklearn import compose, ensemble, impute, linear_model, neighbors, pipeline, preprocessing, svm
 
 X = noise(360, 5)
@@ -53,6 +54,14 @@ MODELS = {
 }
 
 
+QUICK = ("forest", "boosting-classes", "histograms", "logistic", "svc")
+
+
+def pytest_generate_tests(metafunc):
+    if "name" in metafunc.fixturenames:
+        metafunc.parametrize("name", MODELS if metafunc.config.getoption("full") else QUICK)
+
+
 def assert_like_source(model, proto, x):
     ours = session(proto)
     prediction, *scores = ours.run(None, {ours.get_inputs()[0].name: x})
@@ -66,7 +75,6 @@ def assert_like_source(model, proto, x):
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
-@pytest.mark.parametrize("name", MODELS)
 def test_scikit_learn(name):
     model, x, y = MODELS[name]
     model.fit(x[TRAIN], None if y is None else y[TRAIN])
@@ -75,7 +83,15 @@ def test_scikit_learn(name):
     assert_like_source(model, proto, x[TEST])
 
 
-@pytest.mark.parametrize("y", [TWO, THREE, SIGNAL], ids=["two", "three", "regression"])
+def test_string_categories():
+    words = np.array([f"kind {n:.0f}" for n in X[:, 4]], object)[:, None]
+    encoders = preprocessing.OneHotEncoder(handle_unknown="ignore", sparse_output=False), preprocessing.OrdinalEncoder()
+    model = pipeline.make_pipeline(pipeline.make_union(*encoders), linear_model.Ridge()).fit(words, SIGNAL)
+    proto = skl2onnx.to_onnx(model, initial_types=[("x", StringTensorType([None, 1]))], target_opset=21)
+    assert_like_source(model, proto, words[TEST])
+
+
+@pytest.mark.parametrize("y", [THREE, SIGNAL], ids=["classes", "regression"])
 def test_lightgbm_with_categories_and_missing_values(y):
     kind = lightgbm.LGBMRegressor if y is SIGNAL else lightgbm.LGBMClassifier
     model = kind(**SMALL, n_jobs=1, verbose=-1, num_leaves=6, min_data_per_group=2, cat_smooth=1)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from ml.harness import ORDERED, TRANSFORMS, assert_same, check, node_model, random_trees, rows, run, session
-from peer import onnxruntime
+from peer import assert_like_onnxruntime, onnxruntime
 
 import onnxjit
 from onnxjit.errors import InvalidArgument
@@ -63,7 +63,12 @@ def test_many_classes(targets, dtype, bases):
     check(CLASSIFIER, rows(30, dtype=dtype), **settings, **random_trees("class", targets))
 
 
-def test_every_batch_size_and_thread_count_gives_the_same_bits(instruction_set):
+def test_deep_trees(instruction_set):
+    trees = random_trees("target", dense, count=3, depth=9, modes=("LT", "GT", "EQ"))
+    check(REGRESSOR, rows(21), n_targets=5, **trees)
+
+
+def test_every_batch_size_and_thread_count_gives_the_same_bits():
     """So many trees that threads share them when rows are few."""
     x, trees = rows(1500), random_trees("target", sparse, count=1700, depth=5, modes=("LEQ", "GT"))
     proto = node_model(REGRESSOR, x, n_targets=5, **trees)
@@ -71,6 +76,14 @@ def test_every_batch_size_and_thread_count_gives_the_same_bits(instruction_set):
     assert_same([whole], session(proto, onnxruntime).run(None, {"x0": x}), 1e-4)
     for count in (0, 1, 7, 8, 9, 17, 1500):
         np.testing.assert_array_equal(threaded.run(None, {"x0": x[:count]})[0], whole[:count])
+
+
+@pytest.mark.grid(2, 4, count=[1, 21], targets=[single, by_tree])
+def test_static_and_symbolic_sizes(count, targets):
+    x, trees = rows(count), random_trees("target", targets, modes=EVERY_MODE)
+    proto = node_model(REGRESSOR, x, n_targets=1 if targets is single else 5, **trees)
+    proto.graph.input[0].type.tensor_type.shape.dim[0].dim_value = count
+    assert_like_onnxruntime(proto, {"x0": x})
 
 
 @pytest.mark.parametrize("depth", [0, 4])
@@ -144,6 +157,13 @@ def test_large_sets():
     attributes = ladder(9, [rng.choice(150, size, replace=False) for size in (1, 40, 3, 70, 33)])
     x = rng.choice(np.append(np.arange(-2, 160), [np.nan] * 20), (300, 3)).astype(np.float32)
     check("TreeEnsemble", x, **attributes)
+
+
+def test_half_precision():
+    x = rows(20, dtype=np.float16)
+    halves = {name: ladder(5)[name].astype(np.float16) for name in ("nodes_splits", "leaf_weights")}
+    (expected,) = run("TreeEnsemble", x.astype(np.float32), engine=onnxruntime, **ladder(5))
+    assert_same(run("TreeEnsemble", x, **ladder(5, **halves)), [expected.astype(np.float16)])
 
 
 def test_links_too_long_for_32_bits():

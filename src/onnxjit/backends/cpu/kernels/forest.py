@@ -13,6 +13,7 @@ from onnxjit.ir.plan import Kernel
 
 CHAINS = 8  # as many as the integer registers hold
 STEP_CYCLES = 2
+SHALLOW = 8  # steps: taking them all costs less than a mispredicted early end
 L1_SHARE = 16 << 10  # bytes of rows that stay in L1 beside a small tree
 MAX_PREFETCHES = 48  # for each descent; with fewer rows than that needs, most of a tree is never visited
 
@@ -72,12 +73,10 @@ class _Block:
         """The number of the leaf that each row reaches from its root."""
         task, bits = self.task, self.attrs["column_bits"]
         base = self.keys + rows[0] * self.pitch
-        chains, left, moving = (
-            [task.variable(root) for root in roots],
-            task.variable(self.attrs["depth"]),
-            task.variable(1),
-        )
-        with task.repeat(lambda: (left.value > 0) & moving.value.differs(0)):
+        chains = [task.variable(root) for root in roots]
+        # One way to end, either a count or all at leaves: there are not enough registers for both.
+        going = task.variable(self.attrs["depth"])
+        with task.repeat(lambda: going.value.differs(0)):
             links = task.value(0)
             for chain, row in zip(chains, rows, strict=True):
                 node = chain.value
@@ -88,8 +87,7 @@ class _Block:
                     key = key & self._word(node, MASK)
                 chain.set(node + (link >> bits) + (key > self._word(node, THRESHOLD)).to(I64))
                 links = links | link
-            moving.set(links)
-            left.set(left.value - 1)
+            going.set(going.value - 1 if self.attrs["depth"] <= SHALLOW else links)
         return [self._word(chain.value, THRESHOLD).to(I64) for chain in chains]
 
     def _collect(self, row: Dim, leaf: Value) -> None:
