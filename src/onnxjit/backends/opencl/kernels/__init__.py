@@ -1,0 +1,1 @@
+"""The kernels, one function for each kind."""
