@@ -1,12 +1,16 @@
 """Where tests compile to, on which provider and instruction sets, and how large grids of cases are cut down."""
 
 import itertools
+import os
 import random
 
 import pytest
 
 from onnxjit.api import providers
 from onnxjit.backends.cpu import targets
+
+# PoCL would otherwise compile each kernel twice, which takes far longer than any test's kernels run.
+os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 
 
 def pytest_addoption(parser):

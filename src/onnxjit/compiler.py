@@ -15,6 +15,7 @@ from onnxjit.backends.cpu.select import Selector
 from onnxjit.backends.cpu.targets import Target
 from onnxjit.backends.gpu import lower
 from onnxjit.backends.gpu.interface import Generator
+from onnxjit.backends.gpu.select import Cheapened
 from onnxjit.errors import InvalidArgument
 from onnxjit.frontend import reader, structure, tensors
 from onnxjit.frontend.translate import Translator
@@ -160,7 +161,8 @@ def program(variant: Variant, target: Target | Generator, function: Outputs) -> 
         if isinstance(target, Target):
             artifact = compile_plan(make_plan(graph, Selector(target, variant.exact)), target)
         else:
-            artifact = lower.compile_plan(make_plan(graph, target.selector), target)
+            device = target.selector if variant.exact else Cheapened(target.selector)
+            artifact = lower.compile_plan(make_plan(graph, device), target)
     except NeedsFeed as needs:
         return Artifact({"needs": sorted(needs.names)})
     return artifact._replace(description={**artifact.description, "inferred": inferred})

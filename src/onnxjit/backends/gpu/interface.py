@@ -7,7 +7,7 @@ operands and attributes of the primitive of that name (see `ir.anchors` and `ir.
 
     loop        no operands: `output` at every index
     scatter     the same, but elements may collide, and the last one wins or a combiner joins them
-    reduce, normalize, softmax, scan, argsort, window, matmul, conv, attention, recurrent
+    reduce, normalize, softmax, scan, argsort, window, matmul, conv, attention, recurrent, forest
 
 A kernel whose output is empty is never launched, but an operand may be empty when the output is not.
 """
@@ -16,6 +16,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
+from onnxjit.errors import Unsupported
 from onnxjit.ir import Dim, Symbol, dtypes
 from onnxjit.ir.plan import Kernel
 from onnxjit.ir.scalar import Buffer
@@ -59,6 +60,11 @@ class Repeat:
 
     index: Symbol
     launches: Sequence[Launch]
+
+
+def refusal(kernel: Kernel) -> Unsupported:
+    """What a back end raises for a kind of kernel that it lacks."""
+    return Unsupported(f"this provider has no {kernel.kind} kernel; use the CPU provider")
 
 
 class Generator(Protocol):

@@ -18,10 +18,6 @@ from onnxjit.ir.scalar import Buffer
 from onnxjit.runtime.artifact import Artifact
 from onnxjit.runtime.gpu.driver import ALIGNMENT
 
-KINDS = frozenset(
-    {"loop", "scatter", "reduce", "normalize", "softmax", "scan", "argsort"}
-    | {"window", "matmul", "conv", "attention", "recurrent"}
-)
 _SCRATCH_SLOT = 0
 Json = dict[str, Any]
 
@@ -126,6 +122,8 @@ class _Lowering:
             symbol, source = self.formulas.number(step.symbol), self._buffer(step.source)
             return {"kind": "bind", "symbol": symbol, "source": source, "low": low, "high": high}
         assert isinstance(step, Control)
+        if step.kind not in ("if", "loop"):
+            raise Unsupported(f"{step.origin}: a GPU cannot run this step; use the CPU provider")
         described, changing = self._carried(step, known) if step.kind == "loop" else ({}, {})
         described |= {
             "kind": step.kind,
@@ -151,8 +149,6 @@ class _Lowering:
 
     def _launches_of(self, kernel: Kernel) -> Sequence[Launch | Repeat]:
         try:
-            if kernel.kind not in KINDS:
-                raise Unsupported(f"there is no GPU kernel for a {kernel.kind}; use the CPU provider")
             return self.generator.launches(kernel)
         except Unsupported as error:
             raise Unsupported(f"{', '.join(kernel.origins)}: {error}") from None

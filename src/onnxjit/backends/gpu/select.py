@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from onnxjit import ir
-from onnxjit.backends import statistics
+from onnxjit.backends import algebra, statistics
 from onnxjit.backends.operands import is_weight, stored
 from onnxjit.ir import Graph, Tensor, primitives
 from onnxjit.ir.build import remake, rewrite
 from onnxjit.ir.plan import Kernel
 from onnxjit.passes.layout import sink_views
+from onnxjit.passes.pipeline import Device
 
 
 def settled(x: Tensor) -> Tensor:
@@ -45,3 +46,16 @@ class Selector:
 
     def can_chain(self, producer: Kernel, consumer: Kernel) -> bool:
         return False
+
+
+@dataclass(frozen=True)
+class Cheapened:
+    """A back end's choices, after the rewrites that change how rounding errors and NaN spread."""
+
+    device: Device
+
+    def select(self, graph: Graph) -> Graph:
+        return self.device.select(rewrite(graph, algebra.cheaper))
+
+    def can_chain(self, producer: Kernel, consumer: Kernel) -> bool:
+        return self.device.can_chain(producer, consumer)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from onnxjit.backends.gpu import select
-from onnxjit.backends.gpu.interface import Launch, Repeat
-from onnxjit.backends.opencl.kernels import attention, loops, ordering, products, recurrent, reductions, windows
+from onnxjit.backends.gpu.interface import Launch, Repeat, refusal
+from onnxjit.backends.opencl.kernels import attention, forest, loops, ordering, products, recurrent, reductions, windows
 from onnxjit.backends.opencl.limits import Limits
 from onnxjit.backends.opencl.writer import Code
 from onnxjit.ir import Tensor
@@ -25,6 +25,7 @@ KERNELS: dict[str, Callable[[Limits, Kernel], Sequence[Launch | Repeat]]] = {
     "window": windows.window,
     "attention": attention.attention,
     "recurrent": recurrent.recurrent,
+    "forest": forest.forest,
 }
 _FLOAT64 = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n"
 
@@ -45,6 +46,8 @@ class Generator:
         self.selector = Selector(limits.has_float64)
 
     def launches(self, kernel: Kernel) -> Sequence[Launch | Repeat]:
+        if kernel.kind not in KERNELS:
+            raise refusal(kernel)
         return KERNELS[kernel.kind](self.limits, kernel)
 
     def build(self, codes: Sequence[Code]) -> tuple[bytes, list[Any]]:

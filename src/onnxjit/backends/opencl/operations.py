@@ -26,6 +26,7 @@ _SAME = {
 _ON_FLOATS = {
     **_SAME,
     **{name: name + "({0})" for name in primitives.FLOAT_FUNCTIONS},
+    "log1p": "fabs({0}) < 0x1p-60f ? {0} : log1p({0})",  # PoCL's loses the sign of the smallest numbers
     "round": "rint({0})",
     "logistic": "1 / (1 + exp(-{0}))",
     "abs": "fabs({0})",
