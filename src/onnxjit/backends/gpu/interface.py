@@ -7,7 +7,9 @@ operands and attributes of the primitive of that name (see `ir.anchors` and `ir.
 
     loop        no operands: `output` at every index
     scatter     the same, but elements may collide, and the last one wins or a combiner joins them
-    reduce, normalize, softmax, scan, argsort, window, matmul, conv, attention, recurrent, forest
+    reduce, normalize, softmax, scan, argsort, window, matmul, conv, attention, recurrent
+
+Any other kind, such as `forest`, is refused unless the generator has an attribute `kinds` that holds it.
 
 A kernel whose output is empty is never launched, but an operand may be empty when the output is not.
 """
@@ -16,11 +18,15 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
-from onnxjit.errors import Unsupported
 from onnxjit.ir import Dim, Symbol, dtypes
 from onnxjit.ir.plan import Kernel
 from onnxjit.ir.scalar import Buffer
 from onnxjit.passes.pipeline import Device
+
+KINDS = frozenset(
+    {"loop", "scatter", "reduce", "normalize", "softmax", "scan", "argsort"}
+    | {"window", "matmul", "conv", "attention", "recurrent"}
+)
 
 # Zero at the start of a run. A kernel that meets a bad index changes word 0 from 0 to its `Message` with an atomic
 # compare-and-swap (of the word or of its low half), and if that succeeds stores the index and the axis's size in
@@ -60,11 +66,6 @@ class Repeat:
 
     index: Symbol
     launches: Sequence[Launch]
-
-
-def refusal(kernel: Kernel) -> Unsupported:
-    """What a back end raises for a kind of kernel that it lacks."""
-    return Unsupported(f"this provider has no {kernel.kind} kernel; use the CPU provider")
 
 
 class Generator(Protocol):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from onnxjit.backends.gpu import select
-from onnxjit.backends.gpu.interface import Launch, Repeat, refusal
+from onnxjit.backends.gpu.interface import Launch, Repeat
 from onnxjit.backends.opencl.kernels import attention, forest, loops, ordering, products, recurrent, reductions, windows
 from onnxjit.backends.opencl.limits import Limits
 from onnxjit.backends.opencl.writer import Code
@@ -41,13 +41,13 @@ class Selector(select.Selector):
 
 
 class Generator:
+    kinds = KERNELS.keys()
+
     def __init__(self, limits: Limits, compile_source: Callable[[str], bytes]) -> None:
         self.limits, self.compile_source = limits, compile_source
         self.selector = Selector(limits.has_float64)
 
     def launches(self, kernel: Kernel) -> Sequence[Launch | Repeat]:
-        if kernel.kind not in KERNELS:
-            raise refusal(kernel)
         return KERNELS[kernel.kind](self.limits, kernel)
 
     def build(self, codes: Sequence[Code]) -> tuple[bytes, list[Any]]:
