@@ -161,3 +161,21 @@ def test_a_bad_feed(opened, feed, message):
 def test_a_sequence_is_no_tensor(opened, body, message):
     with pytest.raises(InvalidGraph, match=message):
         opened(f"(float[2] x) => (float[2] y) {{ {body} }}")
+
+
+def test_unbind_as_pytorch_writes_it(compared):
+    model = """(float[2, n] x) => (seq(float[]) y) <int64 one = {1}> {
+        y = SplitToSequence<axis = 1, keepdims = 0>(x, one) }"""
+    compared(model, {"x": noise(2, 3)})
+
+
+def test_bags_whose_bounds_are_slices(compared):
+    model = """(float[m, 2] x, int64[k] bounds, int64 n) => (float[] y) <int64[1] zero = {0}, int64[1] one = {1}> {
+        start = SequenceEmpty()
+        bags = Loop(n, "", start) <body = b (int64 i, bool go, seq(float[]) s) => (bool again, seq(float[]) t) {
+            again = Identity(go) p = Unsqueeze(i, zero) q = Add(p, one) r = Add(q, one)
+            first = Slice(bounds, p, q) stop = Slice(bounds, q, r) rows = Slice(x, first, stop)
+            total = ReduceSum(rows, zero) t = SequenceInsert(s, total) }>
+        y = ConcatFromSequence<axis = 0>(bags)
+    }"""
+    compared(model, {"x": noise(6, 2), **numbers(bounds=[0, 2, 3, 6], n=3)})

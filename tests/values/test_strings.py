@@ -1,11 +1,12 @@
 """Tensors of strings."""
 
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from onnxjit.errors import InvalidArgument
+from onnxjit.errors import InvalidArgument, Unsupported
 
 
 def texts(*items):
@@ -112,3 +113,21 @@ def test_a_bad_pattern_is_refused_when_the_model_is_opened(opened):
 def test_a_damaged_image(opened):
     with pytest.raises(InvalidArgument, match=r"ImageDecoder.*cannot decode"):
         opened("(uint8[n] x) => (uint8[] y) { y = ImageDecoder(x) }").run(None, {"x": [1, 2, 3]})
+
+
+@pytest.mark.parametrize("node", ['ScatterElements<reduction = "add">(x, i, x)', 'Resize(x, "", "", i)'])
+def test_ids_are_never_computed_with(opened, node):
+    with pytest.raises(Unsupported, match="cannot be strings"):
+        opened(f"(string[1] x) => (string[] y) <int64[1] i = {{0}}> {{ y = {node} }}")
+
+
+def test_gradients_pass_through_strings_that_choose(opened):
+    session = opened("""(string[n] s, float[n] x) => (float[n] y) <string yes = {"yesyes"}> {
+        twice = StringConcat(s, s) is = Equal(twice, yes) square = Mul(x, x) y = Where(is, square, x) }""")
+    feed = {"s": texts("no", "yes"), "x": np.array([3, 4], np.float32)}
+    assert session.vjp(feed, {"y": np.ones(2, np.float32)})["x"].tolist() == [1, 8]
+
+
+def test_a_session_with_strings_survives_pickling(opened):
+    session = pickle.loads(pickle.dumps(opened("(string[1] x) => (string[1] y) { y = StringConcat(x, x) }")))
+    assert session.run(None, {"x": ["ab"]})[0].tolist() == ["abab"]

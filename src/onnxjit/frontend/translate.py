@@ -19,6 +19,7 @@ from onnxjit.ops import control, registry, strings
 from onnxjit.ops.strings import Strings
 
 Values = Sequence[Any]  # None is an optional input or output that is left out
+_BLENDING = ("Col2Im", "GridSample", "Resize", "Upsample")  # their schemas allow strings nonetheless
 _GRADIENT = ("ai.onnx.preview.training", "Gradient", "")
 
 
@@ -148,7 +149,7 @@ class Translator:
                 attributes["graph"] = functools.partial(self._again, node, scope)
             if parameters.names_outputs:
                 attributes["outputs_wanted"] = [bool(name) for name in node.outputs]
-            return _native(served, [*inputs, *[None] * (parameters.least - len(inputs))], attributes)
+            return _native(node, served, [*inputs, *[None] * (parameters.least - len(inputs))], attributes)
         if served.local:
             inner = Scope(served.local.opsets, place=f" in the function {node.op_type!r}")
             return self._call(served.local, node, inputs, arguments, inner)
@@ -200,14 +201,14 @@ class Translator:
         return self._store.array(value) if isinstance(value, structure.Weight) else value
 
 
-def _native(served: operators.Served, inputs: Values, attributes: Mapping[str, Any]) -> Values:
+def _native(node: Node, served: operators.Served, inputs: Values, attributes: Mapping[str, Any]) -> Values:
     """Call our function, on the ids of any strings unless it knows about them."""
     assert served.native
     on_ids = served.native not in registry.TAKE_VALUES and not all(isinstance(x, Tensor | None) for x in inputs)
     if on_ids and (served.schema is None or not all(isinstance(x, Tensor | Strings | None) for x in inputs)):
         raise Unsupported(f"it takes only tensors of numbers, got {list(inputs)}")
-    if on_ids and attributes.get("reduction", "none") != "none":
-        raise Unsupported("strings cannot be combined by a reduction")
+    if on_ids and (node.op_type in _BLENDING or attributes.get("reduction", "none") != "none"):
+        raise Unsupported("it computes with its elements, so they cannot be strings")
     results = served.native(*(map(strings.bare, inputs) if on_ids else inputs), **attributes)
     results = results if isinstance(results, list | tuple) else [results]
     if not on_ids or served.schema is None:

@@ -1,7 +1,7 @@
 """Reading the small tensors that operators take as arguments."""
 
 from onnxjit import ir
-from onnxjit.errors import InvalidArgument
+from onnxjit.errors import InvalidArgument, Unsupported
 from onnxjit.ir import Dim, Tensor, dims, dtypes
 
 
@@ -12,6 +12,15 @@ def static_ints(tensor: Tensor | None) -> list[int]:
     if not dtypes.is_integer(tensor.dtype):
         raise InvalidArgument(f"expected a tensor of integers, got {tensor}")
     return [int(value) for value in ir.static_value(tensor).flat]
+
+
+def of_static_size(tensor: Tensor, usual: int) -> Tensor:
+    """The tensor, held to its `usual` size if that could change during a run, as the size of x[i : i + 1] could."""
+    try:
+        ir.static_dim(tensor.size)
+    except Unsupported:
+        return ir.reshape(tensor, [usual])
+    return tensor
 
 
 def as_dim(tensor: Tensor) -> Dim:

@@ -122,14 +122,15 @@ def _slices(x: Tensor, axis: int, keepdims: bool) -> Sequence[Tensor | Ragged]:
     return [Ragged(ir.reshape(ir.move_axis(x, axis, 0), [x.size]), table, shape)]
 
 
-def _parts(x: Tensor, axis: int, split: Tensor) -> Sequence[Tensor | Ragged]:
+def _parts(x: Tensor, axis: int, split: Tensor, keepdims: bool) -> Sequence[Tensor | Ragged]:
     extent, lengths = x.shape[axis], ir.cast(split, dtypes.I64)
     ir.require(split.rank < 2, "split must be a scalar or a vector, got rank {}", split.rank)
     if split.rank == 0:
         step = as_dim(split)
         ir.require(dims.less(0, step), "split must be positive, got {}", step)
-        if step == 1:
-            return _slices(x, axis, keepdims=True)
+        # ONNX says that `split` overrides `keepdims`. PyTorch's unbind relies on onnxruntime, where a 1 does not.
+        if step == 1 or (not keepdims and ir.static_dim(dims.equal(step, 1))):
+            return _slices(x, axis, keepdims)
         step = dims.clamp(step, 1, dims.MAX_EXTENT)
         count = dims.ceil_div(extent, step)
         if isinstance(count, int) and count <= _MOST_SINGLE:
@@ -151,7 +152,7 @@ def split_to_sequence(
 ) -> TensorList:
     """x cut along an axis into parts of the given sizes, or of one size, by default 1."""
     data, axis = strings.bare(x), ir.axis_of(axis, x.rank)
-    pieces = _slices(data, axis, bool(keepdims)) if split is None else _parts(data, axis, split)
+    pieces = _slices(data, axis, bool(keepdims)) if split is None else _parts(data, axis, split, bool(keepdims))
     return TensorList.of([x]).holding(*pieces)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from onnxjit import ir
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Dim, Tensor, dims, dtypes
-from onnxjit.ops.arguments import from_attribute, static_ints
+from onnxjit.ops.arguments import from_attribute, of_static_size, static_ints
 from onnxjit.ops.containers import Value
 from onnxjit.ops.registry import operator
 
@@ -179,7 +179,8 @@ def slice_(
     data: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None, steps: Tensor | None = None
 ) -> Tensor:
     """data[start:end:step] on each of the given axes."""
-    firsts, lasts = ir.as_dims(starts), ir.as_dims(ends)
+    count = len(static_ints(axes) or static_ints(steps)) or 1
+    firsts, lasts = (ir.as_dims(of_static_size(bounds, count)) for bounds in (starts, ends))
     chosen = ir.axes_of(static_ints(axes) or range(len(firsts)), data.rank)
     strides = static_ints(steps) or [1] * len(firsts)
     lengths = [len(values) for values in (firsts, lasts, chosen, strides)]

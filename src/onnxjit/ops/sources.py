@@ -42,6 +42,7 @@ def constant(
 def constant_of_shape(shape: Tensor, *, value: np.ndarray | None = None) -> Tensor:
     """A tensor filled with one value, by default a float32 zero."""
     value = np.zeros((), dtypes.F32) if value is None else value
+    ir.require(value.dtype != object, "value must be a number, got a string")
     ir.require(value.size == 1, "value must have one element, got {}", value.size)
     return ir.full(ir.as_dims(shape), value.reshape(()), value.dtype)
 
