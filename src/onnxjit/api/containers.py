@@ -153,7 +153,7 @@ class Containers:
         feeds.check_names(feed, self._required, [*self._may_lack, *self._engine.optional])
 
     def _flat(self, feed: Any, table: Table) -> Any:
-        if not self._inputs:
+        if not self._inputs and type(feed) is dict:  # not one that keeps outputs on a device, as they must be read
             return feed
         if not isinstance(feed, dict) or feed.keys() != self._names:
             self.check_names(feed)
