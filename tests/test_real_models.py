@@ -11,14 +11,23 @@ import onnxjit
 
 sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
 CASES, race = importlib.import_module("cases").CASES, importlib.import_module("race")
+ON_OPENCL = ["resnet50", "mobilenetv3", "minilm-mixed", "bilstm", "vae-decoder"]
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_model_agrees_with_onnxruntime(name, request):
+@pytest.mark.parametrize(
+    ("name", "providers"),
+    [*((name, None) for name in CASES), *((name, ["OpenCLExecutionProvider"]) for name in ON_OPENCL)],
+    ids=[*CASES, *(f"opencl-{name}" for name in ON_OPENCL)],
+)
+@pytest.mark.filterwarnings("error:the provider")
+def test_model_agrees_with_onnxruntime(name, providers, request):
     if not request.config.getoption("full"):
         pytest.skip("needs a download; run with --full")
     case, options = CASES[name], onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    sessions = onnxjit.InferenceSession(case.model()), onnxruntime.InferenceSession(case.model(), options)
+    sessions = (
+        onnxjit.InferenceSession(case.model(), None, providers),
+        onnxruntime.InferenceSession(case.model(), options),
+    )
     ours, theirs = ([session.run(None, feed) for feed in case.feeds] for session in sessions)
     assert race.worst_error(ours, theirs) <= case.tolerance

@@ -1,0 +1,20 @@
+import pytest
+
+from onnxjit.api import providers
+from onnxjit.runtime.gpu.driver import Unavailable
+
+
+@pytest.fixture(scope="session")
+def opencl():
+    chosen = providers.Provider("OpenCLExecutionProvider")
+    try:
+        chosen.driver()
+    except Unavailable as reason:
+        pytest.skip(str(reason))
+    return chosen
+
+
+@pytest.fixture(scope="session")
+def device(request, provider):
+    """The provider that --provider names, or else OpenCL."""
+    return request.getfixturevalue("opencl") if provider == providers.CPU else providers.Provider(provider)
