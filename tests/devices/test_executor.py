@@ -55,6 +55,12 @@ def test_a_loop_with_a_growing_state_and_a_scan(device):
     assert_like_the_cpu(device, model(f"y, z = Loop<body = {body}>(n, , x)", feeds[0], outputs="yz"), *feeds, *feeds)
 
 
+def test_text_is_handled_by_the_host(device):
+    feeds = [{"x": np.array(texts, object)} for texts in (["a b", "c"], ["", "d e f"])]
+    body = "words, n = StringSplit(x) twice = Add(n, n) y = Cast<to=8>(twice)"
+    assert_like_the_cpu(device, model(body, feeds[0], outputs=["words", "y"]), *feeds)
+
+
 def test_a_loop_can_be_ended(device):
     feed, options = {"n": np.array(2**62), "x": noise(1)}, onnxjit.RunOptions()
     session = session_on(device.name, model(f"{COUNTING}(n, , x)", feed))

@@ -63,7 +63,7 @@ class _Lowering:
         self.codes: dict[Hashable, int] = {}
         self.messages: dict[str, int] = {}
         self.stages: list[Json] = []
-        self.numbers = itertools.count(_SCRATCH_SLOT + 1)  # of slots and of segments
+        self.numbers = itertools.count(_SCRATCH_SLOT + 1)  # of slots, segments and host calls
 
     def _buffer(self, buffer: Buffer) -> int:
         if buffer not in self.buffers:
@@ -122,9 +122,10 @@ class _Lowering:
             symbol, source = self.formulas.number(step.symbol), self._buffer(step.source)
             return {"kind": "bind", "symbol": symbol, "source": source, "low": low, "high": high}
         assert isinstance(step, Control)
-        if step.kind not in ("if", "loop"):
+        if step.kind not in ("if", "loop", "host"):
             raise Unsupported(f"{step.origin}: a GPU cannot run this step; use the CPU provider")
         described, changing = self._carried(step, known) if step.kind == "loop" else ({}, {})
+        described |= self._host_call(step) if step.kind == "host" else {}
         described |= {
             "kind": step.kind,
             "origin": step.origin,
@@ -136,6 +137,18 @@ class _Lowering:
         }
         known.update(step.extents)
         return described
+
+    def _host_call(self, call: Control) -> Json:
+        attrs, number = call.attrs, self.formulas.number
+        operands = zip(call.operands, attrs["shapes"], strict=True)
+        results = [(dtype.name, [None if n is None else number(n) for n in sizes]) for sizes, dtype in attrs["results"]]
+        return {
+            "number": next(self.numbers),
+            "function": attrs["function"],
+            "arguments": attrs["arguments"],
+            "operand_forms": [(x.dtype.name, self.formulas.numbers(shape)) for x, shape in operands],
+            "result_forms": results,
+        }
 
     def _carried(self, loop: Control, known: set[Symbol]) -> tuple[Json, dict[Symbol, tuple[int, int]]]:
         """A loop's shapes before it runs, and the carried value and the axis that give each changing size."""

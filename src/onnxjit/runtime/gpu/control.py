@@ -14,17 +14,17 @@ if TYPE_CHECKING:
     from onnxjit.runtime.gpu.run import Run, Step
 
 
-class _Result(NamedTuple):
+class Result(NamedTuple):
     place: Pointer
     shape: tuple[int, ...]
 
 
-def _results(run: Run, buffers: Sequence[int]) -> list[_Result]:
+def _results(run: Run, buffers: Sequence[int]) -> list[Result]:
     sizes = run.sizes()
-    return [_Result(run.places[buffer], run.shape(buffer, sizes)) for buffer in buffers]
+    return [Result(run.places[buffer], run.shape(buffer, sizes)) for buffer in buffers]
 
 
-def _publish(run: Run, step: Step, results: Sequence[_Result]) -> None:
+def publish(run: Run, step: Step, results: Sequence[Result]) -> None:
     run.places.update((buffer, results[index].place) for index, buffer in step["results"])
     run.symbols.update((symbol, results[index].shape[axis]) for symbol, index, axis in step["extents"])
 
@@ -34,10 +34,10 @@ def branch(run: Run, step: Step) -> None:
     plan = step["plans"][0 if run.read(condition, np.uint8) else 1]
     run.places.update(zip(plan["inputs"], [run.places[buffer] for buffer in captured], strict=True))
     run.follow(plan, [("result", buffer) for buffer in plan["outputs"]])
-    _publish(run, step, _results(run, plan["outputs"]))
+    publish(run, step, _results(run, plan["outputs"]))
 
 
-def _push(run: Run, step: Step, row: int, stack: _Result) -> _Result:
+def _push(run: Run, step: Step, row: int, stack: Result) -> Result:
     """A scan output with one more row."""
     sizes, count = run.sizes(), stack.shape[0]
     shape, size = run.shape(row, sizes), run.bytes(row, sizes)
@@ -45,7 +45,7 @@ def _push(run: Run, step: Step, row: int, stack: _Result) -> _Result:
         raise InvalidArgument(f"{step['origin']}: a scan output's shape changed between iterations")
     place = run.context.reserve(("stack", row), (count + 1) * size, count * size)
     run.context.copy(Pointer(place.block, count * size), run.places[row], size)
-    return _Result(place, (count + 1, *shape))
+    return Result(place, (count + 1, *shape))
 
 
 def loop(run: Run, step: Step) -> None:
@@ -57,9 +57,9 @@ def loop(run: Run, step: Step) -> None:
     for initial, state, shape in zip(operands, updated, step["initial_shapes"], strict=False):
         place = context.reserve(("state", state, 1), size := run.bytes(initial, sizes))
         context.copy(place, run.places[initial], size)
-        states.append(_Result(place, sizes.of(shape)))
+        states.append(Result(place, sizes.of(shape)))
     empty = zip(rows, step["empty_shapes"], strict=True)
-    stacks = [_Result(context.reserve(("stack", row), 0), sizes.of(shape)) for row, shape in empty]
+    stacks = [Result(context.reserve(("stack", row), 0), sizes.of(shape)) for row, shape in empty]
     run.places.update(zip(parameters[carried:], [run.places[buffer] for buffer in operands[carried:]], strict=True))
     run.places[counter] = context.reserve(("counter", counter), 8)
     for iteration in range(run.read(limit, np.int64)):
@@ -73,4 +73,4 @@ def loop(run: Run, step: Step) -> None:
         run.follow(body, [("result", again), *written, *(("result", row) for row in rows)])
         states = _results(run, updated)
         stacks = [_push(run, step, *pair) for pair in zip(rows, stacks, strict=True)]
-    _publish(run, step, [*states, *stacks])
+    publish(run, step, [*states, *stacks])

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from onnxjit.errors import Fail
-from onnxjit.runtime import cache
+from onnxjit.runtime import cache, host
 from onnxjit.runtime.artifact import Artifact
 from onnxjit.runtime.gpu.arrays import Array, DeviceArray
 from onnxjit.runtime.gpu.context import Context
@@ -32,6 +32,7 @@ class DeviceProgram:
         offsets = ((number, buffer.get("offset")) for number, buffer in enumerate(self.description["buffers"]))
         self.constants = {n: Pointer(self.weights.pointer.block, offset) for n, offset in offsets if offset is not None}
         self.segments: dict[tuple[int, ...], Segment] = {}  # by their number and the values of their symbols
+        self.host_functions: dict[int, host.Function] = {}
         self._idle: list[Context] = []
 
     def _context(self) -> Context:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from onnxjit.errors import Fail, InvalidArgument
-from onnxjit.runtime.gpu import control
+from onnxjit.runtime.gpu import control, host_calls
 from onnxjit.runtime.gpu.arrays import Array, DeviceArray
 from onnxjit.runtime.gpu.context import Batch, Context
 from onnxjit.runtime.gpu.driver import FOREIGN_ALIGNMENT, Dispatch, Pointer
@@ -135,6 +135,8 @@ class Run:
                     control.branch(self, step)
                 case "loop":
                     control.loop(self, step)
+                case "host":
+                    host_calls.call(self, step)
 
     def _output(self, number: int, shape: tuple[int, ...], size: int) -> Pointer:
         if number not in self.into:
