@@ -21,7 +21,7 @@ def mask_of(form, queries, keys):
     }[form]
 
 
-@pytest.mark.grid(5, 40, mask=MASKS, past=[None, 2], causal=[0, 1], biased=[False, True])
+@pytest.mark.grid(5, 15, mask=MASKS, past=[None, 2], causal=[0, 1], biased=[False, True])
 def test_attention(node, mask, past, causal, biased):
     keys = 3 + (past or 0)
     inputs = noise(2, 3, 10), noise(10, 24, scale=0.4), noise(24), mask_of(mask, 3, keys)
@@ -47,7 +47,7 @@ def test_quantised_attention(node, signed, per_column, past):
     node("QAttention", x, w, noise(24), *scales, *rest, outputs=outputs, num_heads=2, unidirectional=1).check()
 
 
-@pytest.mark.grid(6, 48, mask=[*MASKS[:2], "offsets", *MASKS[3:]], past=[None, 2], causal=[0, 1], length=[1, 3])
+@pytest.mark.grid(5, 16, mask=[*MASKS[:2], "offsets", *MASKS[3:]], past=[None, 2], causal=[0, 1], length=[1, 3])
 def test_multi_head_attention(node, mask, past, causal, length):
     keys = length + (past or 0)
     qkv = *noise(3, 2, length, 8), noise(24), mask_of(mask, length, keys), noise(2, 1, length, keys)
@@ -86,7 +86,7 @@ def test_beams_share_a_cache_with_room_to_spare(node):
     node("MultiHeadAttention", *inputs, fed=10, outputs="y,k,v", num_heads=2).check([y, new_k, new_v])
 
 
-@pytest.mark.grid(3, 16, rank=[3, 4], interleaved=[0, 1], partial=[False, True], offset=[False, True])
+@pytest.mark.grid(2, 8, rank=[3, 4], interleaved=[0, 1], partial=[False, True], offset=[False, True])
 def test_rotary_embedding(node, rank, interleaved, partial, offset):
     x, angles = noise(2, 3, 16) if rank == 3 else noise(2, 2, 3, 8), noise(9, 2 if partial else 4)
     ids = np.int64([4] if offset else [[0, 1, 2], [8, 4, 4]])

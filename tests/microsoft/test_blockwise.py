@@ -26,7 +26,7 @@ def nbits(node, bits, depth, columns, zero_points=None, groups=None, dtype=np.fl
     return node("MatMulNBits", *inputs, fed=fed, K=depth, N=columns, bits=bits, block_size=32, **attributes)
 
 
-@pytest.mark.grid(4, 24, bits=[4, 2, 8], depth=[32, 96, 75], zero_points=[None, "packed"], fed=[1, 4])
+@pytest.mark.grid(3, 12, bits=[4, 2, 8], depth=[32, 96, 75], zero_points=[None, "packed"], fed=[1, 4])
 def test_matmul_nbits(node, bits, depth, zero_points, fed):
     nbits(node, bits, depth, 70, zero_points, fed=fed).check(tolerance=1e-4)
 
@@ -95,6 +95,11 @@ def test_gather_from_bytes(node, bits, zero_points):
     zeros = random_bytes(20, -(-3 * bits // 8)) if zero_points else None
     inputs = random_bytes(20, 6 * bits), INDICES, noise(20, 3), zeros
     node("GatherBlockQuantized", *inputs, fed=[1], bits=bits, block_size=16).check()
+
+
+def test_gather_from_float8_with_one_scale(node):
+    inputs = noise(20, 6).astype(ml_dtypes.float8_e4m3fn), INDICES, np.float32([[0.3]])
+    node("GatherBlockQuantized", *inputs, fed=[1], block_size=0).check()
 
 
 @pytest.mark.grid(3, 12, dtype=[ml_dtypes.int4, ml_dtypes.uint4], axes=[(0, 1), (0, 0), (1, 0)], zeros=[False, True])

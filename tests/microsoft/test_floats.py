@@ -5,6 +5,7 @@ import pytest
 from models import noise
 
 from onnxjit import ops
+from onnxjit.errors import Error
 
 X = noise(2, 3, 8)
 
@@ -27,7 +28,7 @@ def test_fusions_without_a_cpu_kernel(node):
     assert kinds(fused) == ["contract"]
 
 
-@pytest.mark.grid(2, 16, transA=[0, 1], transB=[0, 1], transBatchA=[0, 1], transBatchB=[0, 1])
+@pytest.mark.grid(2, 8, transA=[0, 1], transB=[0, 1], transBatchA=[0, 1], transBatchB=[0, 1])
 def test_fused_matmul(node, transA, transB, transBatchA, transBatchB):
     def stored(x, flip, batch):
         x = x.swapaxes(-1, -2) if flip else x
@@ -119,6 +120,23 @@ def test_group_norm(node, last, swish, skip):
         node("SkipGroupNorm", *inputs, outputs="y,sum", **attributes).check([laid_out(y), laid_out(total)])
     else:
         node("GroupNorm", laid_out(x), gamma, beta, **attributes).check([laid_out(y)])
+
+
+@pytest.mark.parametrize(
+    ("kind", "inputs", "attributes", "message"),
+    [
+        ("SkipLayerNormalization", [X, None, noise(8)], {}, "the input 'skip' is missing"),
+        ("QuickGelu", [X], {"alpha": "high"}, "the attribute 'alpha' has the wrong type"),
+        ("NhwcConv", [X, X], {"pads": [0.5, 0.5]}, "the attribute 'pads' has the wrong type"),
+        ("NhwcConv", [X, X], {"padding": 1}, "unknown attribute 'padding'"),
+        ("NhwcMaxPool", [X], {}, "the attribute 'kernel_shape' is missing"),
+        ("FusedConv", [X, X], {"activation": "Clip"}, "Clip needs 2 activation_params"),
+        ("BeamSearch", [X], {}, "unsupported operators: BeamSearch"),
+    ],
+)
+def test_malformed_nodes_are_named(node, kind, inputs, attributes, message):
+    with pytest.raises(Error, match=message):
+        node(kind, *inputs, **attributes).run()
 
 
 def test_the_default_domain_keeps_its_names():

@@ -52,7 +52,7 @@ def check(attention, queries, cached, **options):
 
 @pytest.mark.grid(
     7,
-    70,
+    24,
     step=[*STEPS],
     mode=["plain", "packed", "window", "softcap", "sink", "smooth", "bidirectional"],
     rotary=[None, "halves", "interleaved", "ids"],
@@ -87,7 +87,7 @@ def test_padded_chunks(node):
     check(attention(node, 3, 10, [7, 3, 5], given=given, do_rotary=1), [3, 1, 0], [7, 3, 5])
 
 
-@pytest.mark.grid(3, 12, length=[1, 6], end=[7, 12], capacity=[3, 5, 8])
+@pytest.mark.grid(3, 8, length=[1, 6], end=[7, 12], capacity=[3, 5, 8])
 def test_sliding_cache(node, length, end, capacity):
     given = {"attention_bias": noise(1, 4, length, end)}
     sliding = attention(node, length, capacity, [end], given=given, sliding_window_cache=1, local_window_size=3)

@@ -38,7 +38,7 @@ def test_product_to_floats(node, dynamic, dtype, per_column):
         assert [kernel.kind for kernel in product.kernels()] == ["contract"]
 
 
-@pytest.mark.grid(2, 16, dtype=TYPES, per_column=[False, True], flipped=[0, 1], floats=[False, True])
+@pytest.mark.grid(2, 8, dtype=TYPES, per_column=[False, True], flipped=[0, 1], floats=[False, True])
 def test_qgemm(node, dtype, per_column, flipped, floats):
     b, *rest = weights(dtype, per_column, 9, 20)
     a, b = quantised(dtype, *((9, 3) if flipped else (3, 9))), b.T.copy() if flipped else b

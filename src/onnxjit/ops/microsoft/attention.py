@@ -96,7 +96,7 @@ def _self_attention(
     return (y,) if present is None else (y, present)
 
 
-@operator("Attention", widen=False)
+@operator("Attention", like=_self_attention, widen=False)
 def attention(
     x: Tensor,
     weights: Tensor,
@@ -105,16 +105,14 @@ def attention(
     past: Tensor | None = None,
     attention_bias: Tensor | None = None,
     past_sequence_length: Tensor | None = None,
-    *,
-    num_heads: int,
     **attributes: Any,
 ) -> tuple[Tensor, ...]:
     """Self-attention, with the one product that gives its queries, keys and values."""
     projected = biased(ir.widen(x) @ ir.widen(weights), bias)
-    return _self_attention(projected, mask_index, past, attention_bias, x.dtype, num_heads=num_heads, **attributes)
+    return _self_attention(projected, mask_index, past, attention_bias, x.dtype, **attributes)
 
 
-@operator("QAttention", widen=False)
+@operator("QAttention", like=_self_attention, widen=False)
 def qattention(
     x: Tensor,
     weights: Tensor,
@@ -125,19 +123,17 @@ def qattention(
     input_zero_point: Tensor | None = None,
     weight_zero_point: Tensor | None = None,
     past: Tensor | None = None,
-    *,
-    num_heads: int,
     **attributes: Any,
 ) -> tuple[Tensor, ...]:
     """Attention whose first product is of 8-bit integers."""
     product = matmul_integer_to_float(x, weights, input_scale, weight_scale, input_zero_point, weight_zero_point, bias)
-    return _self_attention(product, mask_index, past, None, bias.dtype, num_heads=num_heads, **attributes)
+    return _self_attention(product, mask_index, past, None, bias.dtype, **attributes)
 
 
 def _heads(query: Tensor, key: Tensor | None, value: Tensor | None, bias: Tensor | None, count: int) -> list[Tensor]:
     """Queries, keys and values as [batch, heads, length, size]. Those given in that form take no bias."""
-    ranks = [x.rank for x in (query, key, value) if x is not None]
     parts = [x for x in (query, key, value) if x is not None]
+    ranks = [x.rank for x in parts]
     if ranks in ([5], [3, 5]):  # the last is [batch, length, heads, 3 or 2, size]
         packed = parts.pop()
         batch, length, _, _, size = packed.shape

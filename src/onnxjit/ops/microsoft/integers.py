@@ -81,7 +81,7 @@ def _lstm_weights(codes: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:
     return weights if value is None else ir.constant(value)
 
 
-@operator("DynamicQuantizeLSTM")
+@operator("DynamicQuantizeLSTM", like=lstm)
 def dynamic_quantize_lstm(
     x: Tensor,
     w: Tensor,
@@ -97,7 +97,7 @@ def dynamic_quantize_lstm(
     r_zero_point: Tensor,
     **attributes: Any,
 ) -> tuple[Tensor, ...]:
-    """LSTM, whose attributes it takes, on an input that is rounded to 8 bits. The state is not rounded."""
+    """LSTM on an input that is rounded to 8 bits. The state is not rounded."""
     weights = _lstm_weights(w, w_scale, w_zero_point), _lstm_weights(r, r_scale, r_zero_point)
     rounded = dequantize_linear(*dynamic_quantize_linear(x))
     return lstm(rounded, *weights, b, sequence_lens, initial_h, initial_c, p, **attributes)

@@ -3,7 +3,7 @@
 from onnxjit import ir
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Tensor, dtypes
-from onnxjit.ops import registry, sliding
+from onnxjit.ops import sliding
 from onnxjit.ops.activations import swish
 from onnxjit.ops.microsoft.domain import biased, on_image, operator
 from onnxjit.ops.normalization import group_normalization, inverse_deviation, moments, rms_normalization
@@ -49,7 +49,7 @@ def skip_simplified_layer_normalization(
     return _skip_norm(x, skip, gamma, None, bias, epsilon, centre=False)
 
 
-@registry.operator("SimplifiedLayerNormalization", widen=False)  # onnxruntime adds it to the default domain
+@operator("SimplifiedLayerNormalization", domain="", widen=False)  # onnxruntime adds it to the default domain
 def simplified_layer_normalization(
     x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Outputs:

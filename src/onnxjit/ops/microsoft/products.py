@@ -12,7 +12,6 @@ from onnxjit.ops.convolution import conv
 from onnxjit.ops.linear import gemm
 from onnxjit.ops.microsoft.activations import fast_gelu
 from onnxjit.ops.microsoft.domain import on_image, operator
-from onnxjit.ops.sliding import Ints
 
 # Each function, and the names of the parameters that it takes.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], tuple[str, ...]]] = {
@@ -86,7 +85,7 @@ def gemm_fast_gelu(x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
     return fast_gelu(x @ w, bias)
 
 
-@operator("FusedConv")
+@operator("FusedConv", like=conv)
 def fused_conv(
     x: Tensor,
     w: Tensor,
@@ -95,26 +94,20 @@ def fused_conv(
     *,
     activation: str = "",
     activation_params: Sequence[float] = (),
-    auto_pad: str = "NOTSET",
-    dilations: Ints = None,
-    group: int = 1,
-    kernel_shape: Ints = None,
-    pads: Ints = None,
-    strides: Ints = None,
+    **attributes: Any,
 ) -> Tensor:
     """activation(Conv(x, w, b) + z)."""
     function, names = _activation(activation)
     count = len(activation_params)
     ir.require(not names or count == len(names), f"{activation} needs {len(names)} activation_params, got {count}")
-    window: dict[str, Any] = {"dilations": dilations, "kernel_shape": kernel_shape, "pads": pads, "strides": strides}
-    y = conv(x, w, b, auto_pad=auto_pad, group=group, **window)
+    y = conv(x, w, b, **attributes)
     y = y if z is None else y + ir.conform(z, y.shape, "Z")
     return function(y, **dict(zip(names, activation_params, strict=False)))
 
 
-@operator("NhwcConv")
+@operator("NhwcConv", like=conv)
 def nhwc_conv(x: Tensor, w: Tensor, b: Tensor | None = None, **attributes: Any) -> Tensor:
-    """Conv, whose attributes it takes, with the channels last in both the image and the filters."""
+    """Conv with the channels last in both the image and the filters."""
     return on_image(lambda image: conv(image, sliding.channels_first(w), b, **attributes), x, True)
 
 

@@ -33,7 +33,7 @@ def dequantize_linear(x: Tensor, x_scale: Tensor, x_zero_point: Tensor | None = 
 
 
 def _register_unary(name: str, function: Callable[..., Tensor]) -> None:
-    @operator(name)
+    @operator(name, like=function)
     def unary(
         x: Tensor,
         x_scale: Tensor,
@@ -109,13 +109,12 @@ def qlinear_where(
 @operator("QLinearConcat")
 def qlinear_concat(y_scale: Tensor, y_zero_point: Tensor, *inputs: Tensor, axis: int) -> Tensor:
     """`inputs` is each part with its scale and its zero point."""
-    is_triples = bool(inputs) and len(inputs) % 3 == 0 and None not in inputs
-    ir.require(is_triples, "each part must come with a scale and a zero point")
+    ir.require(bool(inputs) and len(inputs) % 3 == 0, "each part must come with a scale and a zero point")
     parts = [_real(*inputs[at : at + 3]) for at in range(0, len(inputs), 3)]
     return ir.concat([_codes(part, y_scale, y_zero_point, y_zero_point.dtype) for part in parts], axis)
 
 
-@operator("QLinearConv")
+@operator("QLinearConv", like=quantization.conv_integer)
 def qlinear_conv(
     x: Tensor,
     x_scale: Tensor,
@@ -134,7 +133,7 @@ def qlinear_conv(
     return on_image(lambda image: quantization.qlinear_conv(image, *rest, **attributes), x, channels_last)
 
 
-@operator("NhwcMaxPool")
+@operator("NhwcMaxPool", like=pooling.max_pool)
 def nhwc_max_pool(x: Tensor, **attributes: Any) -> Tensor:
     max_pool: Callable[..., Any] = pooling.max_pool
     return on_image(lambda image: max_pool(image, **attributes), x, True)
