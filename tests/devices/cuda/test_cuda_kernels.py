@@ -1,0 +1,69 @@
+"""Each path through the kernels, and five networks, give the CPU's results."""
+
+import numpy as np
+import pytest
+import test_node_cases
+from devices.cuda.cases import CASES
+from devices.cuda.networks import NETWORKS
+from devices.cuda.tools import assert_matches_cpu, kernels
+from models import model, noise, with_dynamic_sizes
+
+import onnxjit
+from onnxjit.errors import InvalidArgument
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_path(name):
+    proto = CASES[name].model()
+    assert CASES[name].kernel in {code.name for code in kernels(proto)}
+    assert_matches_cpu(proto, CASES[name].feed)
+
+
+@pytest.mark.parametrize("name", ["transpose", "gemm-float16", "sum-split", "softmax", "top-short", "scatter-set"])
+def test_open_sizes(name):
+    assert_matches_cpu(with_dynamic_sizes(CASES[name].model()), CASES[name].feed)
+
+
+def test_aligned_unaligned_and_empty_sizes_share_a_program():
+    sizes = [(3, 16, 32), (3, 15, 32), (2, 0, 5), (0, 4, 5)]
+    feeds = [{"a": noise(m, k), "b": noise(k, n)} for m, k, n in sizes]
+    assert_matches_cpu(with_dynamic_sizes(model("p = MatMul(a, b) y = Softmax(p)", feeds[0])), *feeds)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("network", NETWORKS)
+def test_network(network, dtype):
+    assert_matches_cpu(*network(dtype))
+
+
+def test_node_cases_slice(request):
+    """`--provider` runs them all."""
+    names = [name for name in test_node_cases.cases() if not test_node_cases.exemption_for(name)]
+    for name in names[:: 4 if request.config.getoption("full") else 40]:
+        test_node_cases.test_case(name)
+
+
+@pytest.mark.parametrize("name", ["gather", "scatter-set", "scatter-add", "scatter-mul"])
+def test_a_bad_index_raises_the_error_of_the_cpu(name, cuda):
+    case, messages = CASES[name], set()
+    bad = case.feed["i"].copy()
+    bad[3, 0] = -(2**40)
+    for provider in (cuda, "CPUExecutionProvider"):
+        session = onnxjit.InferenceSession(case.model().SerializeToString(), providers=[provider])
+        with pytest.raises(InvalidArgument, match=f"index {-(2**40)} is out of range") as error:
+            session.run(None, case.feed | {"i": bad})
+        messages.add(str(error.value))
+        session.run(None, case.feed)
+    assert len(messages) == 1
+
+
+def test_a_float32_model_with_float16_weights_stays_float32():
+    body = "w = Cast<to=1>(narrow) h = MatMul(x, w) r = Relu(h) y = MatMul(r, w)"
+    feed = {"x": noise(3, 72)}
+    assert_matches_cpu(model(body, feed, {"narrow": noise(72, 72, dtype=np.float16)}), feed)
+
+
+def test_float32_between_two_casts_may_exceed_float16():
+    body = "w = Cast<to=1>(x) big = Mul(w, k) p = MatMul(big, w) q = Div(p, k) n = Cast<to=10>(q) y = Relu(n)"
+    feed = {"x": noise(8, 8, dtype=np.float16)}
+    assert_matches_cpu(model(body, feed, {"k": np.float32(1e6)}), feed)
