@@ -8,7 +8,7 @@ first feed, and the ratio is the median of the round-by-round ratios. Each repor
 """
 
 import argparse
-import os
+import functools
 import statistics
 import subprocess
 import tempfile
@@ -17,10 +17,11 @@ from pathlib import Path
 
 import numpy as np
 from cases import CASES, Case
-from race import SETTLE_SECONDS, open_engine, worst_error
 
-import onnxjit
 from onnxjit.api.export import export
+from onnxjit.cli.arguments import open_model
+from onnxjit.cli.contest import SETTLE_SECONDS, worst_error
+from onnxjit.runtime.threads import available
 
 ROUND_SECONDS = 0.5
 
@@ -29,8 +30,8 @@ def compare(case: Case, folder: Path, threads: int, rounds: int) -> str:
     path, feed = Path(case.model()), case.feeds[0]
     code, weights, _, source = export(path, folder, name="model")
     subprocess.run(["cc", "-O2", source, code, "-lm", "-lpthread", "-o", folder / "example"], check=True)
-    names = [declared.name for declared in onnxjit.InferenceSession(path).get_inputs()]
-    run = open_engine("onnxjit", path, [feed], threads)
+    session = open_model(path, threads)
+    names, run = [declared.name for declared in session.get_inputs()], functools.partial(session.run, None)
     expected, options = run(feed), ["--threads", str(threads)]
     inputs = [folder / f"in{number}" for number in range(len(names))]
     outputs = [folder / f"out{number}" for number in range(len(expected))]
@@ -63,7 +64,7 @@ def compare(case: Case, folder: Path, threads: int, rounds: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="+", metavar="CASE", choices=list(CASES))
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--threads", type=int, default=available())
     parser.add_argument("--rounds", type=int, default=7)
     args = parser.parse_args()
     for name in args.names:

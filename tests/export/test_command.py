@@ -174,6 +174,10 @@ def identity(kind):
     return proto
 
 
+NEEDS_PYTHON = """y = If(x) <
+    then_branch = decode () => (uint8[?, ?, ?] image) { image = ImageDecoder(data) },
+    else_branch = keep () => (uint8[?, ?, ?] same) { axes = Constant<value_ints=[0, 1]>() same = Unsqueeze(data, axes) }
+>"""
 FLOATS, STRINGS = (
     helper.make_tensor_type_proto(kind, None) for kind in (onnx.TensorProto.FLOAT, onnx.TensorProto.STRING)
 )
@@ -192,9 +196,10 @@ FLOATS, STRINGS = (
         (affine(), ["--shape", "x=2147483648,3"], "an axis holds at most"),
         (identity(FLOATS), [], "the input 'x' declares no rank"),
         (identity(STRINGS), [], "the input 'x' has type tensor(string), the output 'y' has type tensor(string)"),
-        (identity(helper.make_sequence_type_proto(FLOATS)), [], "type seq(tensor(float))"),
+        (identity(helper.make_sequence_type_proto(FLOATS)), [], "the input 'x' has type seq(tensor(float))"),
         (model("y = ReduceSum(x, axes)", {"x": W, "axes": np.array([0])}), [], "the values of ['axes']"),
         (model("y = Reshape(x, to)", {"x": W, "to": np.array([15])}, shapes={"to": ["n"]}), [], "with --shape"),
+        (model(NEEDS_PYTHON, {"x": np.array(True), "data": np.zeros(9, np.uint8)}), [], "ImageDecoder node 'image'"),
         (onnx.ModelProto(), [], "not an ONNX model"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
