@@ -56,7 +56,7 @@ onnxruntime.preload_dlls(cuda=True), onnxruntime.disable_telemetry_events(), onn
 ours = importlib.metadata.distribution("onnxruntime")
 print(onnxruntime.get_device(), onnxruntime.__version__ == ours.version, "onnxjit" in ours.metadata["Summary"])
 """
-    assert python("-c", script) == "CPU True True"
+    assert python("-c", script) == f"{onnxjit.get_device()} True True"
 
 
 def test_a_late_install_warns(python):
