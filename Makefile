@@ -3,12 +3,12 @@ BIN := .venv/bin
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: test test-full lint demo bench
+.PHONY: test test-full lint demo bench gpu-check gpu-bench
 
-test: .venv/dev.installed
+test: .venv/dev.installed .venv/system.installed
 	$(BIN)/pytest -q -n auto
 
-test-full: .venv/dev.installed .venv/bench.installed
+test-full: .venv/bench.installed .venv/system.installed
 	$(BIN)/pytest -q -n auto --full
 
 lint: .venv/dev.installed
@@ -24,11 +24,23 @@ demo: .venv/demo.installed
 bench: .venv/bench.installed
 	$(BIN)/python benchmarks/race.py $(ARGS)
 
+# These two install nothing: they use $(PYTHON)'s own packages, and this checkout.
+gpu-check:
+	PYTHONPATH=src $(PYTHON) -m pytest -q -n auto --provider CUDAExecutionProvider tests/devices tests/core tests/gradients
+
+CASE ?= resnet50
+gpu-bench:
+	PYTHONPATH=src $(PYTHON) benchmarks/gpu.py $(CASE)
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/%.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e '.[$*]'
+	touch $@
+
+.venv/system.installed: .ci/system-packages | $(BIN)/python
+	.ci/system-packages
 	touch $@
 
 # timm and diffusers only export models here, which needs none of their own dependencies.
