@@ -7,6 +7,7 @@ import venv
 
 import pytest
 
+import onnxjit
 from onnxjit.api.install import DROP_IN_FOLDER
 
 EXEC = ("-m", "onnxjit", "exec")
