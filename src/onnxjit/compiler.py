@@ -17,6 +17,7 @@ from onnxjit.backends.gpu import lower
 from onnxjit.backends.gpu.interface import Generator
 from onnxjit.backends.gpu.select import Cheapened
 from onnxjit.errors import InvalidArgument
+from onnxjit.frontend import outputs as model_outputs
 from onnxjit.frontend import reader, structure, tensors
 from onnxjit.frontend.translate import Translator
 from onnxjit.ir.graph import current_trace
@@ -29,9 +30,11 @@ from onnxjit.runtime.variant import Variant
 Outputs = Callable[[dict[str, ir.Tensor]], list[ir.Tensor]]  # traces what a program computes from its inputs
 
 
-def load(data: bytes, initializers: Mapping[str, np.ndarray]) -> onnx.ModelProto:
-    """The model in `data`, with some of its initializers replaced."""
+def load(data: bytes, initializers: Mapping[str, np.ndarray], outputs: Sequence[str] = ()) -> onnx.ModelProto:
+    """The model in `data`, with some of its initializers replaced, and its outputs if any are named."""
     model = reader.parse(data)
+    if outputs:
+        model_outputs.choose(model, outputs)
     for stored in (stored for stored in model.graph.initializer if stored.name in initializers):
         given = onnx.numpy_helper.from_array(initializers[stored.name], stored.name)
         expected, came = (f"{tensors.type_name(tensor.data_type)} {list(tensor.dims)}" for tensor in (stored, given))
@@ -81,15 +84,19 @@ class Compiler:
         self.model, self.folder = model, folder
         self.translator = Translator(model, folder)
 
-    def save(self, path: Path) -> None:
-        """Write the model, with any external data in one file beside it."""
+    def embed(self) -> bool:
+        """Move any external data into the model, and tell whether it had some."""
         store, external = tensors.Store(self.folder), reader.external_tensors(self.model)
         for tensor in external:
             tensor.CopyFrom(onnx.numpy_helper.from_array(store.array(tensor), tensor.name))
-        weights = path.with_name(f"{path.name}.data")
+        return bool(external)
+
+    def save(self, path: Path) -> None:
+        """Write the model, with any external data in one file beside it."""
+        external, weights = self.embed(), path.with_name(f"{path.name}.data")
         if external:
             weights.unlink(missing_ok=True)  # onnx would append to it
-        onnx.save(self.model, path, "protobuf", save_as_external_data=bool(external), location=weights.name)
+        onnx.save(self.model, path, "protobuf", save_as_external_data=external, location=weights.name)
 
     def weights(self, names: Sequence[str]) -> dict[str, np.ndarray]:
         """The stored values of these initializers."""

@@ -245,17 +245,22 @@ class Engine(Programs):
         given = (d for d in (*self._required, *self.optional, *seeds) if d["name"] in ranks)
         return Variant(tuple((d["name"], d["dtype"], sizes(d)) for d in given), self.settings.exact)
 
+    def _parse(self) -> "ModelProto":
+        from onnxjit import compiler
+
+        return compiler.load(self.source.model.read(), self.source.initializers, self.source.outputs)
+
     def _header(self) -> Artifact:
         from onnxjit import compiler
 
-        self._parsed = compiler.load(self.source.model.read(), self.source.initializers)
+        self._parsed = self._parse()
         return compiler.header(self._parsed, self.source.folder, self.source.external)
 
     @contextlib.contextmanager
     def _compiler(self) -> Iterator["Compiler"]:
         from onnxjit import compiler
 
-        model, self._parsed = self._parsed or compiler.load(self.source.model.read(), self.source.initializers), None
+        model, self._parsed = self._parsed or self._parse(), None
         with self.source.external_on_disk() as (folder, renamed):
             yield compiler.Compiler(model, folder, renamed)
 

@@ -11,13 +11,14 @@ from onnxjit.api import environment, feeds, signature
 from onnxjit.api.binding import IOBinding
 from onnxjit.api.containers import Containers
 from onnxjit.api.engine import Engine, Settings
+from onnxjit.api.intermediates import Intermediates, Runner
 from onnxjit.api.model_gradients import ModelGradients
 from onnxjit.api.options import GraphOptimizationLevel, RunOptions, SessionOptions
 from onnxjit.api.profile import Profile
 from onnxjit.api.providers import Provider, ProviderOptions, Providers, choose
 from onnxjit.api.source import Source
 from onnxjit.api.values import OrtValue
-from onnxjit.errors import Fail, InvalidArgument, Unsupported
+from onnxjit.errors import Fail, Unsupported
 
 
 class NodeArg(NamedTuple):
@@ -84,17 +85,19 @@ class InferenceSession:
         self._engine = Engine(source, _settings(self._sess_options, provider))
         self._containers = Containers(self._engine) if "declared" in self._engine.signature else None
         self._runner = self._containers or self._engine
-        self._gradients = ModelGradients(self._engine)
+        self._gradients, self._intermediates = ModelGradients(self._engine), Intermediates(self._engine)
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
     ) -> list[Any]:
-        """The named outputs, or all of them."""
-        numbers = self._numbers(output_names) if output_names else None
+        """The named outputs, or all of them. A name may also be that of any other tensor in the main graph."""
+        runner, numbers = self._runner, None
+        if output_names:
+            runner, numbers = self._route(output_names)
         if run_options is None and self._profile is None:
-            outputs = self._runner.run(input_feed)
+            outputs = runner.run(input_feed)
         else:
-            outputs = self._run_watched(input_feed, run_options)
+            outputs = self._run_watched(runner, input_feed, run_options)
         return outputs if numbers is None else [outputs[number] for number in numbers]
 
     _run = run  # the other ways to run do not pass through a subclass's `run`
@@ -118,25 +121,26 @@ class InferenceSession:
         """Copies of the named float initializers, or of all. From now on, feeds may give them new values."""
         return self._gradients.weights(names)
 
-    def _numbers(self, output_names: Sequence[str]) -> list[int]:
+    def _route(self, output_names: Sequence[str]) -> tuple[Runner, list[int]]:
         if isinstance(output_names, str):
             raise TypeError(f"output_names must be a list of names, got the string {output_names!r}")
         try:
-            return [self._output_numbers[name] for name in output_names]
-        except KeyError as error:
-            raise InvalidArgument(f"the model's outputs are {list(self._output_numbers)}, not {error}") from None
+            return self._runner, [self._output_numbers[name] for name in output_names]
+        except KeyError:
+            pass
+        return self._intermediates.route(output_names)
 
-    def _run_watched(self, feed: Mapping[str, Any], options: RunOptions | None) -> list[Any]:
+    def _run_watched(self, runner: Runner, feed: Mapping[str, Any], options: RunOptions | None) -> list[Any]:
         if not isinstance(options, RunOptions | None):
             raise TypeError(f"run_options must be onnxjit's RunOptions, got {type(options)}")
         if options and options.terminate:
             raise Fail("the run was not started, as RunOptions.terminate is set")
         stop, profile = options._stop if options else None, self._profile
         if profile is None:
-            return self._runner.run(feed, stop)
+            return runner.run(feed, stop)
         stages: list[dict[str, Any]] = []
         start = time.perf_counter_ns()
-        outputs = self._runner.run(feed, stop, stages)
+        outputs = runner.run(feed, stop, stages)
         profile.record("model_run", start, stages)
         return outputs
 

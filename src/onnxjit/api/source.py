@@ -1,6 +1,7 @@
 """Where a model's bytes are, for as long as a later variant may need them."""
 
 import contextlib
+import copy
 import os
 import stat
 import tempfile
@@ -103,9 +104,15 @@ class Source:
         else:
             raise TypeError(f"a model is a path or bytes, got {type(model).__name__}")
         self.initializers = initializers
+        self.outputs: Sequence[str] = ()  # in place of the model's own
         self.external: dict[str, Data | File] = {location: Data(data) for location, data in files.items()}
         replaced = {name: [a.dtype.name, a.shape, cache.checksum(a.tobytes())] for name, a in initializers.items()}
         self.model_key = [self.model.checksum, replaced, sorted(files)]
+
+    def with_outputs(self, names: Sequence[str]) -> "Source":
+        other = copy.copy(self)
+        other.outputs, other.external, other.model_key = names, dict(self.external), [*self.model_key, names]
+        return other
 
     def open_external(self, locations: Sequence[str]) -> None:
         for location in (location for location in locations if location not in self.external):

@@ -109,9 +109,13 @@ class Operators:
                 for inner in (served.local.body, *defaults):
                     yield from self._reached(inner, served.local.opsets, (*calling, node.key), seen)
 
+    def served(self, body: Body) -> list[tuple[Node, Served | None]]:
+        """Every node that the main graph reaches, with what serves it."""
+        return [(node, self.find(node, opsets)) for node, opsets in self._reached(body, self.opsets, (), set())]
+
     def check(self, graph: onnx.GraphProto, body: Body) -> None:
         """Refuse a model that uses anything unsupported, naming all of it, or whose nodes are malformed."""
-        nodes = [(node, self.find(node, opsets)) for node, opsets in self._reached(body, self.opsets, (), set())]
+        nodes = self.served(body)
         operators = sorted({operator_name(node) for node, served in nodes if served is None})
         lists = {
             "operators": operators,

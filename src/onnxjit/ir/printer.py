@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
+from onnxjit.escaping import printable
 from onnxjit.ir.build import SMALL
 from onnxjit.ir.graph import Graph, Guard, Tensor, ancestors
 from onnxjit.ir.plan import Allocate, AllocateOutput, Bind, Control, Kernel, Plan, Stage, Step
@@ -12,12 +13,12 @@ from onnxjit.ir.scalar import Access, Apply, Buffer, Either, Given, Index, Liter
 
 def graph_text(graph: Graph) -> str:
     """One line for each node, in the order of computing."""
-    return "\n".join(_Printer().graph(graph))
+    return "\n".join(map(printable, _Printer().graph(graph)))
 
 
 def plan_text(plan: Plan) -> str:
     """The steps, with each kernel's prologues and epilogue."""
-    return "\n".join(_Printer().plan(plan))
+    return "\n".join(map(printable, _Printer().plan(plan)))
 
 
 def _indented(lines: Iterable[str]) -> Iterator[str]:

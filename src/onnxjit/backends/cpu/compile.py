@@ -24,8 +24,7 @@ def _machine(target: Target, triple: str) -> llvm.TargetMachine:
     )
 
 
-def machine_code(module: Module, triple: str | None = None) -> bytes:
-    """An object file for this process, or for the platform that `triple` names."""
+def _optimized(module: Module, triple: str | None) -> tuple[llvm.TargetMachine, llvm.ModuleRef]:
     machine, parsed = _machine(module.target, triple or llvm.get_process_triple()), llvm.parse_assembly(module.text())
     parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
     parsed.verify()
@@ -37,7 +36,18 @@ def machine_code(module: Module, triple: str | None = None) -> bytes:
     options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = options.loop_interleaving = False
     builder = llvm.create_pass_builder(machine, options)
     builder.getModulePassManager().run(parsed, builder)
-    return machine.emit_object(parsed)
+    return machine, parsed
+
+
+def machine_code(module: Module, triple: str | None = None) -> bytes:
+    """An object file for this process, or for the platform that `triple` names."""
+    machine, optimized = _optimized(module, triple)
+    return machine.emit_object(optimized)
+
+
+def assembly(module: Module) -> str:
+    machine, optimized = _optimized(module, None)
+    return machine.emit_assembly(optimized)
 
 
 def compile_support(target: Target) -> Artifact:
@@ -48,24 +58,30 @@ def compile_support(target: Target) -> Artifact:
     return Artifact({}, machine_code(module))
 
 
-def _describe(stage: Stage) -> dict[str, Any]:
+def describe(stage: Stage) -> dict[str, Any]:
     kind = "+".join(kernel.kind for kernel in stage.kernels)
     operands = ", ".join(str(list(operand.shape)) for kernel in stage.kernels for operand in kernel.operands)
     nodes = list(dict.fromkeys(origin for kernel in stage.kernels for origin in kernel.origins))
     return {"name": f"{kind}({operands}) -> {list(stage.kernels[-1].output.shape)}", "kind": kind, "nodes": nodes}
 
 
-def compile_plan(plan: Plan, target: Target) -> Artifact:
+def write_plan(plan: Plan, target: Target) -> Entry:
+    """The entry point, in a module with all its kernels."""
     module = Module(target)
     entry = Entry(module, plan)
     module.define(entry, export="entry")
+    return entry
+
+
+def compile_plan(plan: Plan, target: Target) -> Artifact:
+    entry = write_plan(plan, target)
     fed = dims.symbols(*(extent for buffer in plan.inputs for extent in buffer.shape))
     description = {
         "slots": entry.slot_count,
         "messages": list(entry.messages),
         "outputs": [(output.dtype.name, len(output.shape)) for output in plan.outputs],
         "shapes_follow_inputs": all(dims.symbols(*output.shape) <= fed for output in plan.outputs),
-        "stages": [_describe(stage) for stage in entry.stages],
+        "stages": [describe(stage) for stage in entry.stages],
     }
-    code = machine_code(module)
+    code = machine_code(entry.module)
     return Artifact.with_constants(description, code, list(entry.constants.values()), entry.constant_bytes)
