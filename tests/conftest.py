@@ -3,6 +3,8 @@
 import itertools
 import os
 import random
+import signal
+import threading
 
 import pytest
 
@@ -76,3 +78,11 @@ def instruction_set(request, monkeypatch):
     """Repeats a test on each instruction set that this machine can run, unless another provider is under test."""
     monkeypatch.setenv("ONNXJIT_CPU", request.param)
     return request.param
+
+
+@pytest.fixture
+def ctrl_c_soon():
+    """Each call sends SIGINT a moment later. Its handler is restored first, as background jobs ignore it."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield lambda: threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
+    signal.signal(signal.SIGINT, previous)

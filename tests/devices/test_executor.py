@@ -70,6 +70,16 @@ def test_a_loop_can_be_ended(device):
     assert session.run(None, feed | {"n": np.array(1)})[0] == pytest.approx(np.cos(feed["x"]))
 
 
+def test_ctrl_c_ends_a_loop(device, ctrl_c_soon):
+    feed = {"n": np.array(1), "x": noise(1)}
+    session = session_on(device.name, model(f"{COUNTING}(n, , x)", feed))
+    for _ in range(5):
+        assert session.run(None, feed)[0] == pytest.approx(np.cos(feed["x"]))
+        with pytest.raises(KeyboardInterrupt):
+            ctrl_c_soon()
+            session.run(None, feed | {"n": np.array(2**62)})
+
+
 @pytest.mark.parametrize("bad", [4, -5, 2**40])
 def test_a_bad_index_gives_the_error_of_the_cpu_and_the_next_run_is_sound(device, bad):
     feed = {"x": noise(4, 3), "at": np.array([0, -1, 2])}

@@ -1,6 +1,6 @@
 """Serving a program's calls into Python.
 
-`host(request, its length, words)` returns 0, or 1 after a failure. The request is JSON among the program's weights.
+A program calls `host(request, its length, words)`. The request is JSON among the program's weights.
 The words hold the address and the shape of each operand, and after those the same for each result.
 """
 
@@ -16,7 +16,6 @@ import numpy as np
 from onnxjit.errors import Error, InvalidArgument
 from onnxjit.runtime import memory
 
-SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 Function = Callable[..., Sequence[np.ndarray]]
 
 
@@ -54,14 +53,12 @@ class Host:
 
     def __init__(self) -> None:
         self._requests: dict[int, _Request] = {}
-        self.errors: list[BaseException] = []  # an exception cannot pass through native code, so it waits here
 
-    def __call__(self, request: int, length: int, words: int) -> int:
+    def __call__(self, request: int, length: int, words: int) -> None:
         try:
             if request not in self._requests:
                 self._requests[request] = _Request(ctypes.string_at(request, length))
             self._requests[request].serve(words)
         except BaseException as error:
-            self.errors.append(error.with_traceback(None))  # its frames hold views of the program's memory
-            return 1
-        return 0
+            error.__traceback__ = None  # its frames hold views of the program's memory
+            raise error

@@ -7,7 +7,7 @@ import itertools
 import math
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,8 @@ from onnxjit.runtime import abi, host, linker, memory
 from onnxjit.runtime.artifact import Artifact
 
 Shape = tuple[int, ...]
-_GROW = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 _PARALLEL = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 6)
 _NOTHING = np.zeros(0, np.uint8)
-_NEVER_STOP = ctypes.c_int64(0)
 
 
 class WrongVariant(Exception):
@@ -53,17 +51,17 @@ class _Context:
         self.words = words = (ctypes.c_int64 * (abi.SLOTS + 2 * program.description["slots"]))()
         self.address = ctypes.c_void_p(ctypes.addressof(words))
         self.held: dict[int, np.ndarray] = {}
-        self.grow = _GROW(functools.partial(_grow, words, self.held, program.output_slots))
+        self.grow = functools.partial(_grow, words, self.held, program.output_slots)
         self.host = host.Host()
-        self._serve = host.SIGNATURE(self.host)
+        self.never_stop = ctypes.c_int64(0)  # not a global, which exit would free under a run in flight
         self.output_shapes = np.zeros(sum(program.ranks), np.int64)
         self.recyclers = [memory.Recycler() for _ in program.ranks]
         words[abi.THREADS], words[abi.PARALLEL] = program.threads, program.support.parallel
         words[abi.ENTRY], words[abi.WEIGHTS] = program.library["entry"], memory.address(program.weights)
         words[abi.FLUSH_DENORMALS] = program.flush_denormals
-        words[abi.GROW] = ctypes.cast(self.grow, ctypes.c_void_p).value
-        words[abi.HOST] = ctypes.cast(self._serve, ctypes.c_void_p).value
-        words[abi.STOP] = ctypes.addressof(_NEVER_STOP)
+        words[abi.CALL_PYTHON], words[abi.CHECK_SIGNALS] = program.support.call_python, program.support.check_signals
+        words[abi.GROW], words[abi.HOST] = id(self.grow), id(self.host)
+        words[abi.STOP] = ctypes.addressof(self.never_stop)
         words[abi.SEED] = (
             int.from_bytes(os.urandom(7))
             if program.seed is None
@@ -130,7 +128,7 @@ class Program:
             context.words[abi.STOP] = ctypes.addressof(stop)
         if timings is not None:
             timer = self._timer(context, timings)
-            context.words[abi.PARALLEL] = ctypes.cast(timer, ctypes.c_void_p).value
+            context.words[abi.TIMER] = id(timer)
         try:
             if status := self.support.call(
                 context.address, [call.input_shapes, context.output_shapes, *inputs, *outputs]
@@ -139,13 +137,10 @@ class Program:
             return self._collect(call, context) if known is None else outputs
         finally:
             if stop is not None or timings is not None:
-                context.words[abi.STOP], context.words[abi.PARALLEL] = (
-                    ctypes.addressof(_NEVER_STOP),
-                    self.support.parallel,
-                )
+                context.words[abi.STOP], context.words[abi.TIMER] = ctypes.addressof(context.never_stop), 0
             self._idle.append(context)
 
-    def _timer(self, context: _Context, timings: list[dict[str, Any]]) -> Any:
+    def _timer(self, context: _Context, timings: list[dict[str, Any]]) -> Callable[..., None]:
         """A stand-in for the pool's function, so that the code that is profiled is the code that runs."""
         parallel = _PARALLEL(self.support.parallel)
 
@@ -156,7 +151,7 @@ class Program:
             work = {"operations": context.words[abi.OPERATIONS], "bytes": context.words[abi.TRAFFIC]}
             timings.append({**stage, **work, "start_ns": start, "duration_ns": duration})
 
-        return _PARALLEL(timed)
+        return timed
 
     @staticmethod
     def _empty(recycler: memory.Recycler, shape: Shape, dtype: np.dtype[Any]) -> np.ndarray:
@@ -175,8 +170,6 @@ class Program:
         return outputs
 
     def _error(self, status: int, context: _Context) -> BaseException:
-        if context.host.errors:
-            return context.host.errors.pop()
         values = context.words[abi.VALUES : abi.SLOTS]
         if status == abi.OUT_OF_MEMORY:
             return Fail(f"out of memory: could not allocate {values[0]:,} bytes")

@@ -1,11 +1,13 @@
 """From a graph to machine code."""
 
+import contextlib
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import llvmlite.binding as llvm
 
-from onnxjit.backends.cpu import bridge, pool
+from onnxjit.backends.cpu import bridge, callbacks, pool
 from onnxjit.backends.cpu.entry import Entry
 from onnxjit.backends.cpu.language import Module
 from onnxjit.backends.cpu.targets import Target
@@ -24,37 +26,48 @@ def _machine(target: Target, triple: str) -> llvm.TargetMachine:
     )
 
 
-def _optimized(module: Module, triple: str | None) -> tuple[llvm.TargetMachine, llvm.ModuleRef]:
-    machine, parsed = _machine(module.target, triple or llvm.get_process_triple()), llvm.parse_assembly(module.text())
-    parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
-    parsed.verify()
-    for name in (name for name in module.definitions.values() if name.startswith("entry")):
-        # An entry point is long and runs once a run: optimising it would take half the compile time for nothing.
-        parsed.get_function(name).add_function_attribute("optnone")
+def _run_passes(parsed: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
     # The kernels are vectorised and unrolled as they should be. LLVM's own attempts would only cost time.
     options = llvm.create_pipeline_tuning_options(speed_level=1)
     options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = options.loop_interleaving = False
     builder = llvm.create_pass_builder(machine, options)
-    builder.getModulePassManager().run(parsed, builder)
-    return machine, parsed
+    passes = builder.getModulePassManager()
+    passes.run(parsed, builder)
+    llvm.NewPassManager._dispose(passes)  # llvmlite's own clean-up never reaches this method
+    passes.detach()
+
+
+@contextlib.contextmanager
+def _optimized(module: Module, triple: str | None) -> Iterator[tuple[llvm.TargetMachine, llvm.ModuleRef]]:
+    machine = _machine(module.target, triple or llvm.get_process_triple())
+    # LLVM's global context would keep every constant for good.
+    with llvm.create_context() as context, llvm.parse_assembly(module.text(), context) as parsed:
+        parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
+        parsed.verify()
+        for name in (name for name in module.definitions.values() if name.startswith("entry")):
+            # An entry point is long and runs once a run: optimising it would take half the compile time for nothing.
+            parsed.get_function(name).add_function_attribute("optnone")
+        _run_passes(parsed, machine)
+        yield machine, parsed
 
 
 def machine_code(module: Module, triple: str | None = None) -> bytes:
     """An object file for this process, or for the platform that `triple` names."""
-    machine, optimized = _optimized(module, triple)
-    return machine.emit_object(optimized)
+    with _optimized(module, triple) as (machine, optimized):
+        return machine.emit_object(optimized)
 
 
 def assembly(module: Module) -> str:
-    machine, optimized = _optimized(module, None)
-    return machine.emit_assembly(optimized)
+    with _optimized(module, None) as (machine, optimized):
+        return machine.emit_assembly(optimized)
 
 
 def compile_support(target: Target) -> Artifact:
-    """What all programs share: the thread pool and the call from Python."""
+    """What all programs share: the thread pool and the calls from and into Python."""
     module = Module(target)
     pool.define(module)
     bridge.define(module)
+    callbacks.define(module)
     return Artifact({}, machine_code(module))
 
 

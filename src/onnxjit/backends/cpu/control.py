@@ -98,6 +98,14 @@ def _extended(body: Plan, carried: int) -> dict[Buffer, Buffer]:
     return {new: start for new, start in old.items() if copies.get(new) is start and new not in overwritten}
 
 
+def _leave_if_stopped(f: Entry) -> None:
+    with f.when(f.pointer(f.context[abi.STOP], I64).atomic_load()):
+        f.leave(abi.STOPPED)
+    with f.when(check := f.context[abi.CHECK_SIGNALS]):
+        with f.when(f.call_integer(f.pointer(check, U8), f.context)):
+            f.leave(abi.STOPPED)
+
+
 def loop(f: Entry, step: Control) -> None:
     (body,), carried = step.plans, step.attrs["carried"]
     limit, going, *operands = step.operands
@@ -106,8 +114,7 @@ def loop(f: Entry, step: Control) -> None:
     iteration, is_going = f.array(I64, 1), f.variable(f.address(going).view(BOOL)[0], BOOL)
     iteration[0], trips = 0, f.address(limit).view(I64)[0]
     with f.repeat(lambda: is_going.value & (iteration[0] < trips)):
-        with f.when(f.pointer(f.context[abi.STOP], I64).atomic_load()):
-            f.leave(abi.STOPPED)
+        _leave_if_stopped(f)
         number = f.symbol(iteration[0])
         f.addresses[body.inputs[0]] = iteration.view(U8)
         f.addresses.update(zip(body.inputs[1 + carried :], map(f.address, operands[carried:]), strict=True))

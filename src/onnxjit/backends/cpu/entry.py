@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxjit.backends.cpu import control, host, work
+from onnxjit.backends.cpu import callbacks, control, host, work
 from onnxjit.backends.cpu.kernels.table import KERNELS
 from onnxjit.backends.cpu.language import Function, Module
 from onnxjit.backends.cpu.render import SEED
@@ -28,7 +28,8 @@ def _reserve(f: Function) -> None:
     slot = context + (abi.SLOTS + 2 * number)
     with f.when((slot[1] < size) | slot[0].equals(0)):
         slot[0] = 0
-        f.call(f.pointer(context[abi.GROW], U8), number, size, keep)
+        with f.when(callbacks.raises(context, abi.GROW, number, size, keep)):
+            slot[0] = 0
         with f.when(slot[0].equals(0)):
             context[abi.STATUS], context[abi.VALUES] = abi.OUT_OF_MEMORY, size
     f.leave(slot[0])
@@ -42,9 +43,13 @@ def _launch(f: Function, scratch_slot: int) -> None:
     threads = context[abi.THREADS].at_most(tasks)
     scratch = f.call_integer(f.module.routine(_reserve), context, scratch_slot, threads * stride, 0)
     with f.when(scratch):
-        f.call(
-            f.pointer(context[abi.PARALLEL], U8), function, arguments, tasks, threads, f.pointer(scratch, U8), stride
-        )
+        job = function, arguments, tasks, threads, f.pointer(scratch, U8), stride
+        for is_timed in f.branches(context[abi.TIMER]):
+            if is_timed:
+                with f.when(callbacks.raises(context, abi.TIMER, *job)):
+                    f.leave(abi.STOPPED)
+            else:
+                f.call(f.pointer(context[abi.PARALLEL], U8), *job)
     f.leave(context[abi.STATUS])
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from onnxjit.backends.cpu import callbacks
 from onnxjit.ir import evaluate
 from onnxjit.ir.dtypes import I64, U8
 from onnxjit.ir.plan import Control
@@ -35,8 +36,8 @@ def call(f: Entry, step: Control) -> None:
         words[at] = word
     f.fail_if(f.context[abi.HOST].equals(0), f"{origin}: it can run only in Python")
     address = f.address(Buffer(U8, text.shape, text))
-    failed = f.call_integer(f.pointer(f.context[abi.HOST], U8), address, text.size, words)
-    f.fail_if(failed.differs(0), f"{origin}: it failed")
+    with f.when(callbacks.raises(f.context, abi.HOST, address, text.size, words)):
+        f.leave(abi.STOPPED)
     for (sizes, _), start in zip(results, starts, strict=True):
         for at, size in enumerate(sizes, start + 1):
             if size is not None:
