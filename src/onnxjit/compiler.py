@@ -119,7 +119,7 @@ class Compiler:
         return trace(variant, functools.partial(self._outputs, variant))
 
     def plan(self, variant: Variant, target: Target) -> Plan:
-        return make_plan(self.trace(variant), Selector(target, variant.exact))
+        return plan(self.trace(variant), target, variant.exact)
 
     def program(self, variant: Variant, target: Target | Generator) -> Artifact:
         return program(variant, target, functools.partial(self._outputs, variant))
@@ -160,13 +160,17 @@ def _trace_with(
     return traced.graph(list(inputs.values()), outputs), traced.alike
 
 
+def plan(graph: ir.Graph, target: Target, exact: bool) -> Plan:
+    return make_plan(graph, Selector(target, exact))
+
+
 def program(variant: Variant, target: Target | Generator, function: Outputs) -> Artifact:
     """The program, or a description that says what it "needs" from a feed before it can be made."""
     try:
         graph = trace(variant, function)
-        inferred = _describe_outputs(graph, variant)
+        inferred = describe_outputs(graph, variant)
         if isinstance(target, Target):
-            artifact = compile_plan(make_plan(graph, Selector(target, variant.exact)), target)
+            artifact = compile_plan(plan(graph, target, variant.exact), target)
         else:
             device = target.selector if variant.exact else Cheapened(target.selector)
             artifact = lower.compile_plan(make_plan(graph, device), target)
@@ -175,7 +179,7 @@ def program(variant: Variant, target: Target | Generator, function: Outputs) -> 
     return artifact._replace(description={**artifact.description, "inferred": inferred})
 
 
-def _describe_outputs(graph: ir.Graph, variant: Variant) -> list[dict[str, Any]]:
+def describe_outputs(graph: ir.Graph, variant: Variant) -> list[dict[str, Any]]:
     names: dict[ir.Dim, int | str | None] = {}
     for tensor, (_, _, sizes) in zip(graph.inputs, variant.inputs, strict=True):
         names.update(zip(tensor.shape, sizes, strict=True))

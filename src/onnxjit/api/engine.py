@@ -18,7 +18,7 @@ from onnxjit.api.providers import Provider
 from onnxjit.api.source import Source
 from onnxjit.api.values import tensor_for
 from onnxjit.backends.cpu import targets
-from onnxjit.errors import Fail, Unsupported
+from onnxjit.errors import Error, Fail, Unsupported
 from onnxjit.runtime import abi, cache, linker, threads
 from onnxjit.runtime.artifact import Artifact
 from onnxjit.runtime.gpu.arrays import Array, DeviceArray
@@ -140,7 +140,7 @@ class Engine(Programs):
         self.source = source
         self._parsed: ModelProto | None = None  # passed from the header to the first program
         with _lock:
-            header = custom.fetch(source, ["header", source.model_key], self._header).description
+            header = custom.fetch(source, self._header_key(), self._header).description
         source.open_external(header["external"])
         self.signature: dict[str, Any] = header["signature"]
         signature.fix_sizes(self.signature, settings.sizes_by_name, settings.sizes_by_denotation)
@@ -286,7 +286,28 @@ class Engine(Programs):
         return artifact
 
     def _artifact(self, variant: Variant) -> Artifact:
-        return custom.fetch(self.source, [self.source.key(), self._hardware, variant], lambda: self._compile(variant))
+        return custom.fetch(self.source, self._program_key(variant), lambda: self._compile(variant))
+
+    def _header_key(self) -> list[Any]:
+        return ["header", self.source.model_key]
+
+    def _program_key(self, variant: Variant) -> list[Any]:
+        return [self.source.key(), self._hardware, variant]
+
+    def variants(self) -> list[Variant]:
+        """Those that have a program."""
+        return [variant for variant, found in self._programs.copy().items() if not isinstance(found, list)]
+
+    def compile_general(self) -> None:
+        """Make now the programs that a feed would need if it broke an assumption."""
+        for variant in self._programs.copy():
+            with contextlib.suppress(Error):  # some models can be compiled only under assumptions
+                self._program(variant._replace(optimistic=False))
+
+    def is_cached(self) -> bool:
+        """Whether another process would find all that this one has compiled."""
+        keys = [self._header_key(), *map(self._program_key, self._programs.copy())]
+        return all(cache.load(key) is not None for key in keys)
 
 
 def _pinned_value(name: str, array: Array) -> str:

@@ -13,8 +13,24 @@ MAX_EXTENT = 2**31 - 1
 Declaration = Mapping[str, Any]  # see frontend.interface.parts
 
 
+def check_shape(declared: Declaration, shape: Sequence[int]) -> None:
+    name, sizes = declared["name"], declared["sizes"]
+    if sizes is not None:
+        expected = "[" + ", ".join("?" if size is None else str(size) for size in sizes) + "]"
+        came = f"shape {list(shape)}"
+        if len(sizes) != len(shape):
+            raise InvalidArgument(
+                f"input {name!r} must have rank {len(sizes)}, shape {expected}, got rank {len(shape)}, {came}"
+            )
+        for axis, (size, extent) in enumerate(zip(sizes, shape, strict=True)):
+            if isinstance(size, int) and size != extent:
+                raise InvalidArgument(f"input {name!r} must have size {size} on axis {axis} of {expected}, got {came}")
+    if max(shape, default=0) > MAX_EXTENT:
+        raise InvalidArgument(f"input {name!r} has shape {list(shape)}, but an axis holds at most {MAX_EXTENT}")
+
+
 def array(declared: Declaration, value: Any) -> np.ndarray:
-    name, dtype, sizes = declared["name"], dtype_named(declared["dtype"]), declared["sizes"]
+    name, dtype = declared["name"], dtype_named(declared["dtype"])
     if isinstance(value, OrtValue):
         value = value.numpy()
     elif isinstance(value, list | tuple):
@@ -26,18 +42,7 @@ def array(declared: Declaration, value: Any) -> np.ndarray:
         raise InvalidArgument(f"input {name!r} must be a NumPy array or a list, got {type(value).__name__}")
     if value.dtype.name != dtype.name:
         raise InvalidArgument(f"input {name!r} must have type {dtype.name}, got {value.dtype.name}")
-    if sizes is not None:
-        expected = "[" + ", ".join("?" if size is None else str(size) for size in sizes) + "]"
-        came = f"shape {list(value.shape)}"
-        if len(sizes) != value.ndim:
-            raise InvalidArgument(
-                f"input {name!r} must have rank {len(sizes)}, shape {expected}, got rank {value.ndim}, {came}"
-            )
-        for axis, (size, extent) in enumerate(zip(sizes, value.shape, strict=True)):
-            if isinstance(size, int) and size != extent:
-                raise InvalidArgument(f"input {name!r} must have size {size} on axis {axis} of {expected}, got {came}")
-    if max(value.shape, default=0) > MAX_EXTENT:
-        raise InvalidArgument(f"input {name!r} has shape {list(value.shape)}, but an axis holds at most {MAX_EXTENT}")
+    check_shape(declared, value.shape)
     return np.require(value, dtype, ["C", "A", "E"])
 
 

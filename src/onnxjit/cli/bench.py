@@ -1,12 +1,11 @@
 """`onnxjit bench`."""
 
 import enum
-import json
 from typing import Annotated
 
 import typer
 
-from onnxjit.cli import arguments, contest, tables
+from onnxjit.cli import arguments, contest, feeds, tables, terminal
 from onnxjit.errors import Fail
 from onnxjit.runtime.threads import available
 
@@ -37,15 +36,15 @@ def bench(
     as_json: arguments.Json = False,
 ) -> None:
     """Measure latency, the time from import to the first result on a warm cache, and peak memory."""
-    with arguments.reported():
-        feed = arguments.feed_for(arguments.open_model(model, threads), inputs, arguments.shapes(shape))
-        engines = [contest.OURS, *dict.fromkeys(map(str, against or ()))]
-        rounds = max(round(seconds / contest.ROUND_SECONDS), 1)
+    feed = feeds.feed_for(arguments.open_model(model, threads), inputs, arguments.shapes(shape))
+    engines = [contest.OURS, *dict.fromkeys(map(str, against or ()))]
+    rounds = max(round(seconds / contest.ROUND_SECONDS), 1)
+    with terminal.progress(f"Measuring {', '.join(engines)}", animated=False):
         results = contest.contest(model, [feed], engines, threads or available(), rounds)
-        if failures := [f"{engine}: {result['failure']}" for engine, result in results.items() if "failure" in result]:
-            raise Fail("; ".join(failures))
+    if failures := [f"{engine}: {result['failure']}" for engine, result in results.items() if "failure" in result]:
+        raise Fail("; ".join(failures))
     if as_json:
-        typer.echo(json.dumps(results, indent=1))
+        terminal.say_json(results)
         return
     columns = dict(list(_COLUMNS.items())[: None if against else -2])
     tables.show({"engine": "{engine}", **columns}, [{"engine": name, **result} for name, result in results.items()])

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from onnxjit.backends.cpu import targets
-from onnxjit.cli import arguments
+from onnxjit.cli import arguments, terminal
 
 _TARGET_HELP = f"host, aarch64 (which is neon), {', '.join(targets.TARGETS)}."
 
@@ -25,13 +25,16 @@ def compile_model(
         str | None,
         typer.Option(help="The prefix of the files and of the C names.", show_default="the model's file name"),
     ] = None,
-    general: Annotated[
-        bool, typer.Option(help="Add a second program, for dynamic sizes that break the first one's assumptions.")
-    ] = True,
+    general: arguments.General = True,
+    as_json: arguments.Json = False,
 ) -> None:
     """Write a model as an object file, weights, a C header and an example, which need no Python."""
-    from onnxjit.api.export import export
+    with terminal.progress(f"Compiling {model}"):
+        from onnxjit.api.export import export
 
-    with arguments.reported():
-        for path in export(model, folder, target, triple, arguments.shapes(shape), name, general):
-            typer.echo(f"{path.stat().st_size:>15,}  {path}")
+        paths = export(model, folder, target, triple, arguments.shapes(shape), name, general)
+    if as_json:
+        terminal.say_json({"files": [{"path": str(path), "bytes": path.stat().st_size} for path in paths]})
+        return
+    for path in paths:
+        terminal.say(f"{path.stat().st_size:>15,}  {path}")

@@ -1,7 +1,6 @@
 """`onnxjit profile`."""
 
 import collections
-import json
 import statistics
 import time
 from collections.abc import Mapping, Sequence
@@ -11,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from onnxjit.api.profile import Profile
-from onnxjit.cli import arguments, tables
+from onnxjit.cli import arguments, feeds, tables, terminal
 
 MAX_NODES = 4  # named in one row of the table
 _COLUMNS = {
@@ -56,23 +55,23 @@ def profile(
     """Show where a run's time goes, kernel by kernel, beside this machine's measured peaks."""
     from onnxjit.backends.cpu import peaks, targets
 
-    with arguments.reported():
-        session = arguments.open_model(model, threads)
-        feed, engine = arguments.feed_for(session, inputs, arguments.shapes(shape)), session._engine
+    session = arguments.open_model(model, threads)
+    feed, engine = feeds.feed_for(session, inputs, arguments.shapes(shape)), session._engine
+    with terminal.progress("Measuring", animated=False):
         session.run(None, feed)
         runs: list[list[dict[str, Any]]] = []
         recorded, end = Profile(""), time.perf_counter() + seconds
         while not runs or time.perf_counter() < end:
             runs.append([])
             start = time.perf_counter_ns()
-            engine.run(feed, None, runs[-1])
+            session._runner.run(feed, None, runs[-1])
         if trace:
             recorded.record("model_run", start, runs[-1])
             recorded.path = str(trace)
             recorded.write()
-    rows, limits = _rows(runs), peaks.measure(targets.chosen(), engine.threads)
+        rows, limits = _rows(runs), peaks.measure(targets.chosen(), engine.threads)
     if as_json:
-        typer.echo(json.dumps({"peaks": limits._asdict(), "threads": engine.threads, "kernels": rows}, indent=1))
+        terminal.say_json({"peaks": limits._asdict(), "threads": engine.threads, "kernels": rows})
         return
     for row in rows:
         row["shown"] = ", ".join(row["nodes"][:MAX_NODES]) + ", ..." * (len(row["nodes"]) > MAX_NODES)

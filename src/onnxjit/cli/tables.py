@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from onnxjit.escaping import printable
+
 
 def show(columns: Mapping[str, str], rows: Iterable[Mapping[str, Any]]) -> None:
     """`columns` maps each heading to a format over a row. Cells are plain text, whatever a model's names hold."""
@@ -14,6 +16,6 @@ def show(columns: Mapping[str, str], rows: Iterable[Mapping[str, Any]]) -> None:
         result.add_column(heading, justify="right" if is_number else "left", no_wrap=is_number, overflow="fold")
     for row in rows:
         cells = (form.format_map(row) for form in columns.values())
-        result.add_row(*(text.Text(cell if cell.isprintable() else repr(cell)[1:-1]) for cell in cells))
+        result.add_row(*(text.Text(printable(cell)) for cell in cells))
     terminal = console.Console()
     (terminal if terminal.is_terminal else console.Console(width=200)).print(result)
