@@ -1,8 +1,10 @@
 """Fixtures for the tests of the public interface."""
 
+import multiprocessing
 import os
 import subprocess
 import sys
+import warnings
 
 import onnx
 import pytest
@@ -62,6 +64,24 @@ class Affine:
 @pytest.fixture
 def affine():
     return Affine()
+
+
+@pytest.fixture
+def children():
+    """`children(*functions)` calls each in a process of its own, all at once, and gives their exit codes."""
+
+    def children(*functions, method="fork"):
+        processes = [multiprocessing.get_context(method).Process(target=function) for function in functions]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*multi-threaded.*fork")
+            for process in processes:
+                process.start()
+        for process in processes:
+            process.join(120)
+            process.kill()
+        return [process.exitcode for process in processes]
+
+    return children
 
 
 @pytest.fixture

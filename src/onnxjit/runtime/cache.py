@@ -11,6 +11,8 @@ import json
 import mmap
 import os
 import re
+import stat
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -65,19 +67,26 @@ def _limit() -> int:
 
 @functools.cache
 def _compiler_checksum() -> str:
+    """A frozen or zipped application has no sources, and only the version tells its releases apart."""
+    versions = f"{sys.modules['onnxjit'].__version__} {llvmlite.__version__} {sys.platform}"
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return checksum(b"".join([llvmlite.__version__.encode(), *(source.read_bytes() for source in sources)]))
+    return checksum(b"".join([versions.encode(), *(source.read_bytes() for source in sources)]))
 
 
 def _path(key: Any) -> Path:
     return folder() / f"{checksum(json.dumps([_compiler_checksum(), key]).encode())}.entry"
 
 
+def _seal(path: Path, content: bytes) -> bytes:
+    """It covers the name too, or an entry that was renamed would run in place of another."""
+    return checksum(path.name.encode() + content).encode()
+
+
 def _open_trusted(path: Path) -> Any:
     """The cache holds code, so a file that another user could have written counts as missing."""
-    file = path.open("rb")
+    file = open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))  # noqa: SIM115
     status = os.fstat(file.fileno())
-    if status.st_uid not in (os.geteuid(), 0) or status.st_mode & 0o022:
+    if not stat.S_ISREG(status.st_mode) or status.st_uid not in (os.geteuid(), 0) or status.st_mode & 0o022:
         file.close()
         raise PermissionError(path)
     with contextlib.suppress(OSError):  # a read-only cache still serves
@@ -97,9 +106,9 @@ def _read_weights(file: Any) -> np.ndarray:
 def load(key: Any) -> Artifact | None:
     """The entry for `key`, which is made of JSON values."""
     try:
-        with _open_trusted(_path(key)) as file:
+        with _open_trusted(path := _path(key)) as file:
             expected, content = file.read(CHECKSUM_LENGTH), file.read()
-        if checksum(content).encode() != expected:
+        if _seal(path, content) != expected:
             return None
         header, _, code = content.partition(b"\n")
         description, weights_name = json.loads(header)
@@ -155,7 +164,7 @@ def store(key: Any, artifact: Artifact) -> None:
         _make_room(size, limit)
         if weights_name:
             _write(folder() / f"{weights_name}.weights", artifact.weights)
-        _write(_path(key), checksum(content).encode(), content)
+        _write(path := _path(key), _seal(path, content), content)
 
 
 def fetch(key: Any, build: Callable[[], Artifact]) -> Artifact:
