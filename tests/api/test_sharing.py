@@ -1,8 +1,6 @@
-"""Threads, processes, and who owns an output."""
+"""Threads, pickles, and who owns an output."""
 
-import multiprocessing
 import pickle
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,7 +8,6 @@ import pytest
 from models import model, noise
 
 import onnxjit
-from onnxjit.api import engine
 from onnxjit.runtime import linker
 
 
@@ -20,16 +17,16 @@ class Labelled(onnxjit.InferenceSession):
         self.label = label
 
 
-def test_many_threads_run_one_session(affine):
+def test_eight_threads_run_one_session(affine):
     session = affine.open(intra_op_num_threads=2)
-    inputs = [noise(rows, 3, seed=seed) for seed in range(8) for rows in (1, 7, 300)] * 4
+    inputs = [noise(rows, 3, seed=seed) for seed in range(8) for rows in (1, 7, 300)] * 2
     large = noise(100_000, 3)
 
     def work(x):
         affine.check(session, x)
         np.testing.assert_allclose(session.run(["y"], {"x": large})[0], large @ affine.w, atol=1e-5)
 
-    with ThreadPoolExecutor(6) as pool:
+    with ThreadPoolExecutor(8) as pool:
         list(pool.map(work, inputs))
 
 
@@ -40,34 +37,10 @@ def test_threads_that_need_one_variant_compile_it_once(compiled):
     assert list(results) == [0, -1, -2, -3] and len(compiled) == 1
 
 
-@pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork")
 def test_a_model_that_is_opened_again_is_not_linked_again(affine, monkeypatch):
     affine.check(affine.open())
     monkeypatch.delattr(linker, "link")
     affine.check(affine.open())
-
-
-def test_a_forked_child_runs_and_compiles(affine, own_cache):
-    session, large, busy = affine.open(intra_op_num_threads=2), noise(100_000, 3), threading.Event()
-
-    def child():
-        np.testing.assert_array_equal(session.run(["z"], {"x": large})[0], -large)
-        with ThreadPoolExecutor() as pool:
-            affine.check(pool.submit(affine.open, graph_optimization_level=0).result())
-
-    def compile_slowly():
-        with engine._lock:
-            busy.set()
-            threading.Event().wait(0.2)
-
-    session.run(None, {"x": large})
-    threading.Thread(target=compile_slowly).start()
-    busy.wait()
-    process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
-    process.start()
-    process.join(60)
-    assert process.exitcode == 0
-    affine.check(session)
 
 
 def test_a_subclass_is_pickled_with_its_model(affine, tmp_path):

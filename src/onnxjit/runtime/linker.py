@@ -1,5 +1,6 @@
 """Loading object files into the process."""
 
+import atexit
 import ctypes
 import functools
 import itertools
@@ -18,6 +19,25 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_llvm_lock.acquire, after_in_parent=_llvm_lock.release, after_in_child=_llvm_lock.release
     )
+
+
+class _LastAtExit:
+    """Keeps daemon threads out of LLVM, which would crash as its globals are destroyed under them.
+
+    It acts when `atexit` drops it, since by then the other handlers, which may still need LLVM, have run.
+    """
+
+    is_exiting = False
+
+    def __call__(self) -> None:
+        self.is_exiting = True
+
+    def __del__(self) -> None:
+        if self.is_exiting:
+            _llvm_lock.acquire()
+
+
+atexit.register(_LastAtExit())
 
 
 @functools.lru_cache(1)
