@@ -8,6 +8,7 @@ import pytest
 from models import model, noise
 
 import onnxjit
+from onnxjit.cli import references
 from onnxjit.cli.comparison import difference
 from onnxjit.ops import registry
 
@@ -53,6 +54,18 @@ def test_nan_is_traced_to_its_node_and_fails_if_it_reaches_an_output(cli, ending
 def test_what_follows_from_random_numbers_is_not_compared(cli):
     path = cli.save(model("a = Neg(x) r = RandomNormalLike(a) y = Add(r, a)", {"x": noise(8)}, opset=20))
     assert [row["random"] for row in cli.json("check", path)["tensors"]] == [False, True, True]
+
+
+def test_half_floats_get_a_wider_tolerance(cli):
+    path = cli.save(model("a = Exp(x) b = Mul(a, x) y = Tanh(b)", {"x": noise(64, dtype=np.float16)}, opset=20))
+    assert cli.json("check", path, "--against", "reference")["rtol"] == 1e-2
+
+
+@pytest.mark.parametrize("steps", [1, 2])
+def test_a_quantised_value_that_is_one_step_away_is_explained(cli, monkeypatch, steps):
+    monkeypatch.setitem(references.ENGINES, "reference", lambda *_: [np.uint8([1, 1 + steps])])
+    path = cli.save(model("y = Identity(x)", {"x": np.uint8([1, 1])}))
+    assert ("one step away" in cli("check", path, "--against", "reference", status=3)) == (steps == 1)
 
 
 def test_without_onnxruntime_the_reference_evaluator_serves(cli, layer, monkeypatch):

@@ -44,8 +44,12 @@ def _random_tensors(body: "Body") -> set[str]:
     return found
 
 
+def _type_name(value: Any) -> str:
+    return str(getattr(value, "dtype", type(value).__name__))
+
+
 def _default_rtol(values: Iterable[Any]) -> float:
-    return max((_NARROW_RTOL.get(str(getattr(value, "dtype", "")), RTOL) for value in values), default=RTOL)
+    return max((_NARROW_RTOL.get(_type_name(value), RTOL) for value in values), default=RTOL)
 
 
 def _compare(
@@ -68,7 +72,8 @@ def _compare(
     def row(name: str, value: Any) -> Row:
         found = comparison.difference(value, value if name in random else expected[name], tolerance, atol)
         nans = {"nan": comparison.has_nan(value), "nan_in_reference": comparison.has_nan(expected[name])}
-        return {"tensor": name, "node": producers.get(name), "random": name in random, **found._asdict(), **nans}
+        about = {"tensor": name, "node": producers.get(name), "type": _type_name(value), "random": name in random}
+        return about | found._asdict() | nans
 
     output_rows, rows = ([row(*item) for item in values.items()] for values in (outputs, layers))
     return {
@@ -102,6 +107,8 @@ def _conclude(report: Mapping[str, Any]) -> None:
     if row := report["first_divergence"]:
         how = row["mismatch"] or f"its relative error is {row['relative']:.1e} {limits}"
         terminal.say(f"The first to diverge from {against} is the {row['node']}, in {row['tensor']!r}: {how}.")
+        if row["type"] in comparison.QUANTISED and round(min(row["largest"], 2)) == 1:
+            terminal.say("No element is more than one step away, so a rounding may only have fallen the other way.")
     elif any(row["diverges"] for row in report["outputs"]):
         terminal.say(f"Each node agrees with {against} {limits}, but an output diverges once nodes are fused.")
     else:

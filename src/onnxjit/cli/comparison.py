@@ -7,6 +7,9 @@ import numpy as np
 
 from onnxjit.cli import files
 
+# A rounding error may move these by a step. Other integers are indices or sizes, and must be exact.
+QUANTISED = ("int8", "uint8")
+
 
 class Difference(NamedTuple):
     """`relative` is the norm of the difference over that of the expected value. `mismatch` is what else differs."""
@@ -28,8 +31,7 @@ def _form(array: np.ndarray) -> str:
 def _of_arrays(got: np.ndarray, expected: np.ndarray, rtol: float, atol: float) -> Difference:
     if _form(got) != _form(expected):
         return _mismatch(f"it is {_form(got)}, not {_form(expected)}")
-    # Bytes are quantised values, which a rounding error may move by a step. Other integers are indices or sizes.
-    if got.dtype.kind != "f" and got.dtype.name not in ("int8", "uint8"):
+    if got.dtype.kind != "f" and got.dtype.name not in QUANTISED:
         wrong = np.count_nonzero(got != expected)
         return _mismatch(f"{wrong:,} of its {got.size:,} elements differ") if wrong else Difference()
     got, expected = got.astype(float).ravel(), expected.astype(float).ravel()

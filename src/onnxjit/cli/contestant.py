@@ -7,6 +7,7 @@ import importlib
 import os
 import pickle
 import resource
+import signal
 import sys
 import time
 from collections.abc import Callable
@@ -29,7 +30,7 @@ def _open(engine: str, path: str, feeds: list[Feed], threads: int) -> Callable[[
         request = core.compile_model(model, "CPU", config).create_infer_request()
         return lambda feed: list(request.infer(feed, share_inputs=True).values())
     options = runtime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    options.intra_op_num_threads, options.log_severity_level = threads, 4  # the parent reports errors
     if engine == "reference":
         options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = runtime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
@@ -43,6 +44,7 @@ def _peak_megabytes() -> float:
 
 
 def _serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C reaches this process too, and needs no traceback
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what an engine prints must not mix with the answers
 
