@@ -21,6 +21,13 @@ def test_it_shows_the_interface_the_fusion_and_the_memory(cli, layer):
     assert "outputs depend on --shape" in printed
 
 
+def test_products_of_one_tensor_each_keep_their_own_name(cli):
+    weights = {"v": noise(8, 4), "w": noise(8, 5)}
+    proto = model("y = MatMul(x, v) z = MatMul(x, w)", {"x": noise(2, 3, 8)}, weights, ("y", "z"))
+    steps = cli.json("inspect", cli.save(proto))["program"]["steps"]
+    assert [step["nodes"] for step in steps] == [["MatMul node 'y'"], ["MatMul node 'z'"]]
+
+
 def test_intermediates_share_memory(cli):
     body = "a = MatMul(x, w) b = MatMul(a, w) c = MatMul(b, w) y = MatMul(c, w)"
     report = cli.json("inspect", cli.save(model(body, {"x": noise(5, 32)}, {"w": noise(32, 32)})))

@@ -82,7 +82,8 @@ class Elements:
     def origins(self) -> list[str]:
         nodes = sorted((node for node, _ in self.known), key=lambda node: node.serial)
         computed = (node for node in nodes if node.inputs and (node is self.root or self.buffer_of(node) is None))
-        return list(dict.fromkeys(node.origin for node in computed))
+        # A reshape is no work, and one that several nodes share bears the name of the first.
+        return list(dict.fromkeys(node.origin for node in computed if node.primitive != "reshape"))
 
     def _compute(self, node: Tensor, index: Shape) -> Scalar:
         primitive = node.primitive
