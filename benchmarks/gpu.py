@@ -101,7 +101,7 @@ def main() -> None:
     if is_rehearsal:
         os.environ["ONNXJIT_CUDA_INTERPRETER"] = "1"
     torch.manual_seed(0)
-    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = True, False
     if name in NETWORKS:
         model, peer, inputs, reference = network(name, int(batch or 1), device, is_rehearsal)
     else:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from core.harness import attributes
 from devices.comparison import assert_like_the_cpu
 from models import model, noise
 
@@ -94,22 +95,25 @@ def test_kernel(device, name, dynamic):
     assert_like_the_cpu(device, model(body, feed, weights), feed, dynamic=dynamic)
 
 
+_TREES = {
+    "nodes_treeids": [0, 0, 0, 0, 0, 1],
+    "nodes_nodeids": [0, 1, 2, 3, 4, 0],
+    "nodes_featureids": [2, 0, 0, 0, 0, 0],
+    "nodes_values": [0.1, -0.5, 0.0, 0.0, 0.0, 0.0],
+    "nodes_modes": ["BRANCH_LEQ", "BRANCH_GT", "LEAF", "LEAF", "LEAF", "LEAF"],
+    "nodes_truenodeids": [1, 3, 0, 0, 0, 0],
+    "nodes_falsenodeids": [2, 4, 0, 0, 0, 0],
+    "target_treeids": [0, 0, 0, 1],
+    "target_nodeids": [2, 3, 4, 0],
+    "target_ids": [0, 1, 0, 1],
+    "target_weights": [1.0, 2.0, 4.0, 8.0],
+    "n_targets": 2,
+}
+TREES = f"y = ai.onnx.ml.TreeEnsembleRegressor{attributes(**_TREES)}(x)"
+
+
 def test_trees(device):
-    trees = {
-        "nodes_treeids": [0, 0, 0, 0, 0, 1],
-        "nodes_nodeids": [0, 1, 2, 3, 4, 0],
-        "nodes_featureids": [2, 0, 0, 0, 0, 0],
-        "nodes_values": [0.1, -0.5, 0.0, 0.0, 0.0, 0.0],
-        "nodes_modes": ["BRANCH_LEQ", "BRANCH_GT", "LEAF", "LEAF", "LEAF", "LEAF"],
-        "nodes_truenodeids": [1, 3, 0, 0, 0, 0],
-        "nodes_falsenodeids": [2, 4, 0, 0, 0, 0],
-        "target_treeids": [0, 0, 0, 1],
-        "target_nodeids": [2, 3, 4, 0],
-        "target_ids": [0, 1, 0, 1],
-        "target_weights": [1.0, 2.0, 4.0, 8.0],
-        "n_targets": 2,
-    }
-    listed, feed = ", ".join(f"{name}={value!r}" for name, value in trees.items()), {"x": noise(300, 3)}
-    proto = model(f"y = ai.onnx.ml.TreeEnsembleRegressor<{listed}>(x)".replace("'", '"'), feed)
+    feed = {"x": noise(300, 3)}
+    proto = model(TREES, feed)
     proto.opset_import.add(domain="ai.onnx.ml", version=3)
     assert_like_the_cpu(device, proto, feed)

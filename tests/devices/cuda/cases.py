@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from devices.test_kernels import TREES
 from ml_dtypes import bfloat16
 from models import model, noise
 
@@ -17,7 +18,9 @@ class Case(NamedTuple):
     outputs: tuple = ("y",)
 
     def model(self):
-        return model(self.body, self.feed, self.weights, self.outputs)
+        proto = model(self.body, self.feed, self.weights, self.outputs)
+        proto.opset_import.add(domain="ai.onnx.ml", version=3)
+        return proto
 
 
 def whole(high, *shape, dtype=np.int64):
@@ -102,6 +105,7 @@ CASES = {
         {"w": noise(2, 120, 4), "r": noise(2, 120, 40, scale=0.2)},
         ("y", "h"),
     ),
+    "trees": Case("forest", TREES, {"x": awkward(40, 3)}),
     "top-one": top("argsort_first", noise(3, 2100).round(), 1, 1),
     "top-short": top("argsort_runs", awkward(2, 20, dtype=F64), 20, 1),
     "top-merged": top("argsort_merge", awkward(1, 530), 400, 0),

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import triton
 from devices.cuda import networks
 from devices.cuda.cases import CASES, product
 from devices.cuda.tools import TARGETS, kernels
@@ -96,6 +97,21 @@ def test_open_sizes_get_a_twin_for_aligned_ones():
 def test_offsets_have_64_bits_only_where_they_must(rows, is_wide):
     (code,) = kernels(model("y = Relu(x)", {"x": noise(1)}, shapes={"x": [rows, 2**16]}))
     assert ("int64" in code.text) == is_wide
+
+
+def test_neighbours_in_a_negative_range_get_quotients_of_their_own():
+    """-240 / 24 and -239 / 24 differ, but Triton would divide once for both. Its interpreter does not show that."""
+    weights = {"first": np.array(-240), "one": np.array(1), "k": np.array(24)}
+    proto = model("n = Size(x) r = Range(first, n, one) y = Div(r, k)", {"x": noise(1)}, weights, shapes={"x": ["n"]})
+    ((first, second),) = re.findall(r"st\.global\.v2\.b64 .*{ (\S+), (\S+) }", "".join(assembly(proto, "loop")))
+    assert first != second
+
+
+def test_triton_needs_no_writable_home(monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", f"{__file__}/cache")
+    with triton.knobs.cache.scope():
+        image, _ = cubins(kernels(model("y = Neg(x)", {"x": noise(2)})), H100)
+    assert image.startswith(b"\x7fELF")
 
 
 @pytest.mark.parametrize("name", ["resnet50", "mobilenetv3", "minilm-128", "bilstm", "vae-decoder"])

@@ -2,8 +2,12 @@
 
 # mypy: disable-error-code="import-untyped"
 
+import atexit
 import functools
 import linecache
+import os
+import shutil
+import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -54,8 +58,19 @@ def compiled(code: Code, target: Target) -> Any:
     raise Unsupported(f"a {code.name} kernel needs more than the device's {target.shared_bytes} bytes of shared memory")
 
 
+def _provide_cache_folder() -> None:
+    """Triton compiles only into a folder of its own, which a read-only home cannot hold."""
+    try:
+        os.makedirs(triton.knobs.cache.dir, exist_ok=True)
+        tempfile.TemporaryFile(dir=triton.knobs.cache.dir).close()
+    except OSError:
+        triton.knobs.cache.dir = folder = tempfile.mkdtemp(prefix="onnxjit-triton-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+
+
 def cubins(codes: Sequence[Code], target: Target) -> tuple[bytes, list[Any]]:
     """What `driver.Driver.load` takes. Most of Triton's work, ptxas among it, is done outside the GIL."""
+    _provide_cache_folder()
     with ThreadPoolExecutor(threads.available()) as pool:
         kernels = list(pool.map(functools.partial(compiled, target=target), codes))
     images = [kernel.asm["cubin"] for kernel in kernels]

@@ -6,6 +6,7 @@ from typing import Any
 
 from onnxjit.backends.cuda.kernels import (
     attention,
+    forest,
     loops,
     normalize,
     ordering,
@@ -33,6 +34,7 @@ KERNELS: dict[str, Callable[[Target, Kernel], Sequence[Launch | Repeat]]] = {
     "conv": products.conv,
     "attention": attention.attention,
     "recurrent": recurrent.recurrent,
+    "forest": forest.forest,
 }
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from onnxjit.backends.cuda.source import Value
+from onnxjit.backends.gpu.casts import bits_type
 from onnxjit.ir import DType, dtypes
 from onnxjit.ir.dtypes import BOOL, F32, I32, U8
 
@@ -45,10 +46,15 @@ def _ordering(compare: Operation) -> Operation:
 
 
 def _integer_division(a: Value, b: Value) -> tuple[Value, Value]:
-    """The truncated quotient and its remainder. LLVM leaves division by 0, and of the lowest value by -1, undefined."""
-    is_undefined = b.equals(0) | b.equals(-1) if a.dtype.kind == "i" else b.equals(0)
-    divisor = is_undefined.select(1, b)
-    return is_undefined.select(a * b, a // divisor), a % divisor
+    """The truncated quotient and its remainder, which are both 0 for a divisor of 0.
+
+    It divides magnitudes. Triton takes any dividend that rises by ones for positive, and lets neighbours share results.
+    """
+    is_zero = b.equals(0)
+    dividend, divisor = (OPERATIONS["abs"](x).view(bits_type(x.dtype)) for x in (a, is_zero.select(1, b)))
+    quotient = (dividend // divisor).view(a.dtype)
+    quotient = (a < 0).differs(b < 0).select(quotient.like(0) - quotient, quotient)
+    return is_zero.select(0, quotient), is_zero.select(0, a - quotient * b)
 
 
 def _floor_quotient(a: Value, b: Value) -> Value:

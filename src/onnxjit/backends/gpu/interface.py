@@ -7,9 +7,7 @@ operands and attributes of the primitive of that name (see `ir.anchors` and `ir.
 
     loop        no operands: `output` at every index
     scatter     the same, but elements may collide, and the last one wins or a combiner joins them
-    reduce, normalize, softmax, scan, argsort, window, matmul, conv, attention, recurrent
-
-Any other kind, such as `forest`, is refused unless the generator has an attribute `kinds` that holds it.
+    reduce, normalize, softmax, scan, argsort, window, matmul, conv, attention, recurrent, forest
 
 A kernel whose output is empty is never launched, but an operand may be empty when the output is not.
 """
@@ -22,11 +20,6 @@ from onnxjit.ir import Dim, Symbol, dtypes
 from onnxjit.ir.plan import Kernel
 from onnxjit.ir.scalar import Buffer
 from onnxjit.passes.pipeline import Device
-
-KINDS = frozenset(
-    {"loop", "scatter", "reduce", "normalize", "softmax", "scan", "argsort"}
-    | {"window", "matmul", "conv", "attention", "recurrent"}
-)
 
 # Zero at the start of a run. A kernel that meets a bad index changes word 0 from 0 to its `Message` with an atomic
 # compare-and-swap (of the word or of its low half), and if that succeeds stores the index and the axis's size in

@@ -9,7 +9,7 @@ import numpy as np
 from onnxjit.backends.cpu import work
 from onnxjit.backends.cpu.compile import describe
 from onnxjit.backends.gpu.formulas import Formulas
-from onnxjit.backends.gpu.interface import KINDS, SEED, STATUS, Argument, Generator, Launch, Message, Repeat, Scratch
+from onnxjit.backends.gpu.interface import SEED, STATUS, Argument, Generator, Launch, Message, Repeat, Scratch
 from onnxjit.errors import Unsupported
 from onnxjit.ir import Dim, Symbol, dims
 from onnxjit.ir.graph import Guard
@@ -162,8 +162,6 @@ class _Lowering:
 
     def _launches_of(self, kernel: Kernel) -> Sequence[Launch | Repeat]:
         try:
-            if kernel.kind not in getattr(self.generator, "kinds", KINDS):
-                raise Unsupported(f"this provider has no {kernel.kind} kernel; use the CPU provider")
             return self.generator.launches(kernel)
         except Unsupported as error:
             raise Unsupported(f"{', '.join(kernel.origins)}: {error}") from None

@@ -41,8 +41,6 @@ class Selector(select.Selector):
 
 
 class Generator:
-    kinds = KERNELS.keys()
-
     def __init__(self, limits: Limits, compile_source: Callable[[str], bytes]) -> None:
         self.limits, self.compile_source = limits, compile_source
         self.selector = Selector(limits.has_float64)
