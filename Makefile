@@ -25,12 +25,16 @@ bench: .venv/bench.installed
 	$(BIN)/python benchmarks/race.py $(ARGS)
 
 # These two install nothing: they use $(PYTHON)'s own packages, and this checkout.
+gpu-check gpu-bench: export PYTHONPATH := $(CURDIR)/src$(if $(PYTHONPATH),:$(PYTHONPATH))
+
+# The fake driver's handles must not reach a real one.
 gpu-check:
-	PYTHONPATH=src $(PYTHON) -m pytest -q -n auto --provider CUDAExecutionProvider tests/devices tests/core tests/gradients
+	$(PYTHON) -m pytest -q -n auto --provider CUDAExecutionProvider --ignore tests/devices/cuda/test_cuda_driver.py \
+		tests/devices tests/core tests/gradients tests/ml/test_trees.py $(ARGS)
 
 CASE ?= resnet50
 gpu-bench:
-	PYTHONPATH=src $(PYTHON) benchmarks/gpu.py $(CASE)
+	$(PYTHON) benchmarks/gpu.py $(CASE) $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

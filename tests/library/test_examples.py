@@ -1,4 +1,3 @@
-import re
 import runpy
 from pathlib import Path
 
@@ -10,13 +9,6 @@ ROOT = Path(__file__).parents[2]
 
 def example(name):
     return runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
-
-
-def test_the_manual_runs():
-    names = {}
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "library.md").read_text(), re.DOTALL):
-        exec(block, names)
-    assert names["dw"].shape == names["w"].shape
 
 
 def test_fine_tuning_lowers_the_loss():

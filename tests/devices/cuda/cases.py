@@ -110,7 +110,12 @@ CASES = {
     "top-short": top("argsort_runs", awkward(2, 20, dtype=F64), 20, 1),
     "top-merged": top("argsort_merge", awkward(1, 530), 400, 0),
     "scatter-set": scatter("scatter_compete", "none", F16),
-    "scatter-add": scatter("scatter_atomic", "add"),
+    "scatter-add": scatter("scatter_in_order", "add"),
+    "scatter-elements": Case(
+        "scatter_in_order",
+        'y = ScatterElements<axis=1, reduction="max">(x, i, u)',
+        {"x": noise(3, 9, 2), "i": whole(18, 2, 20, 2) - 9, "u": noise(2, 20, 2)},
+    ),
     "scatter-min": scatter("scatter_atomic", "min", np.int64),
     "scatter-mul": scatter("scatter_in_order", "mul"),
 }

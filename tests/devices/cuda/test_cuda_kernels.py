@@ -6,7 +6,7 @@ import test_node_cases
 from devices.cuda.cases import CASES
 from devices.cuda.networks import NETWORKS
 from devices.cuda.tools import assert_matches_cpu, kernels
-from models import model, noise, with_dynamic_sizes
+from models import model, noise, run_model, with_dynamic_sizes
 
 import onnxjit
 from onnxjit.errors import InvalidArgument
@@ -19,7 +19,9 @@ def test_path(name):
     assert_matches_cpu(proto, CASES[name].feed)
 
 
-@pytest.mark.parametrize("name", ["transpose", "gemm-float16", "sum-split", "softmax", "top-short", "scatter-set"])
+@pytest.mark.parametrize(
+    "name", ["transpose", "gemm-float16", "sum-split", "softmax", "top-short", "scatter-set", "scatter-add"]
+)
 def test_open_sizes(name):
     assert_matches_cpu(with_dynamic_sizes(CASES[name].model()), CASES[name].feed)
 
@@ -55,6 +57,15 @@ def test_a_bad_index_raises_the_error_of_the_cpu(name, cuda):
         messages.add(str(error.value))
         session.run(None, case.feed)
     assert len(messages) == 1
+
+
+@pytest.mark.parametrize("columns", [(), (3,)])
+def test_colliding_floats_are_added_in_order(columns):
+    at, updates = np.random.default_rng(0).integers(0, 40, (300, 1)), noise(300, *columns)
+    feed = {"x": noise(40, *columns), "at": at, "u": updates}
+    (y,) = run_model(model('y = ScatterND<reduction="add">(x, at, u)', feed), feed)
+    np.add.at(feed["x"], at[:, 0], updates)
+    np.testing.assert_array_equal(y, feed["x"])
 
 
 def test_a_float32_model_with_float16_weights_stays_float32():
