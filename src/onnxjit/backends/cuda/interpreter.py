@@ -55,7 +55,7 @@ def _widened(x: Any) -> Any:
 def _completed(blocks: Sequence[Any]) -> Iterator[None]:
     """Teach the interpreter to round and multiply bfloat16, and to refuse an access outside `blocks`."""
     builder = interpreter.interpreter_builder
-    cast, dot = builder.cast_impl, builder.create_dot
+    cast, dot, splat = builder.cast_impl, builder.create_dot, builder.create_splat
     load, store = builder.create_masked_load, builder.create_masked_store
     edges = np.sort(np.array([(x.address, x.address + x.size) for x in set(blocks)], np.uint64), axis=0)
 
@@ -73,9 +73,14 @@ def _completed(blocks: Sequence[Any]) -> Iterator[None]:
     def wide_dot(a: Any, b: Any, *rest: Any) -> Any:
         return dot(_widened(a), _widened(b), *rest)
 
+    def typed_splat(into: Any, x: Any) -> Any:
+        """A comparison's result is labelled with its operands' type, which a splat would convert it to."""
+        return splat(into, TensorHandle(x.data, tl.int1) if x.data.dtype == bool else x)
+
     replacements = {
         "cast_impl": rounding_cast,
         "create_dot": wide_dot,
+        "create_splat": typed_splat,
         "create_masked_load": lambda places, mask, *rest: load(checked(places, mask), mask, *rest),
         "create_masked_store": lambda places, x, mask, *rest: store(checked(places, mask), x, mask, *rest),
         "options": dataclasses.replace(builder.options, sanitize_overflow=False),  # slow, and never reported
