@@ -20,6 +20,7 @@ from onnxjit.errors import InvalidArgument
 from onnxjit.frontend import outputs as model_outputs
 from onnxjit.frontend import reader, structure, tensors
 from onnxjit.frontend.translate import Translator
+from onnxjit.ir import budget
 from onnxjit.ir.graph import current_trace
 from onnxjit.ir.plan import Plan
 from onnxjit.ir.values import NeedsFeed
@@ -118,6 +119,7 @@ class Compiler:
     def trace(self, variant: Variant) -> ir.Graph:
         return trace(variant, functools.partial(self._outputs, variant))
 
+    @budget.compilation()
     def plan(self, variant: Variant, target: Target) -> Plan:
         return plan(self.trace(variant), target, variant.exact)
 
@@ -125,6 +127,7 @@ class Compiler:
         return program(variant, target, functools.partial(self._outputs, variant))
 
 
+@budget.compilation()
 def trace(variant: Variant, function: Outputs) -> ir.Graph:
     named: dict[str, ir.Symbol] = {}
 
@@ -160,10 +163,12 @@ def _trace_with(
     return traced.graph(list(inputs.values()), outputs), traced.alike
 
 
+@budget.compilation()
 def plan(graph: ir.Graph, target: Target, exact: bool) -> Plan:
     return make_plan(graph, Selector(target, exact))
 
 
+@budget.compilation()
 def program(variant: Variant, target: Target | Generator, function: Outputs) -> Artifact:
     """The program, or a description that says what it "needs" from a feed before it can be made."""
     try:

@@ -101,8 +101,8 @@ def _outcome(function, *arguments):
         return None
 
 
-def check(family, seed, verbose=False):
-    """How many feeds gave outputs to compare."""
+def check(family, seed, verbose=False, resizings=2):
+    """For each feed, whether it gave outputs to compare."""
     c, target = Case(f"{family} {seed}"), TARGETS[seed % len(TARGETS)]
     graph = optimized = random_graph(c, family)
     exact = c.chance(0.1)
@@ -111,8 +111,8 @@ def check(family, seed, verbose=False):
     validate(graph)
     for run_pass in (*PASSES, Selector(target, exact).select):
         validate(optimized := run_pass(optimized))
-    run, compared = compiled(graph, target, exact), 0
-    for number in range(4 if c.sizes else 2):
+    run, compared = compiled(graph, target, exact), []
+    for number in range(2 + resizings * bool(c.sizes)):
         feed, threads = c.feed(resized=number > 1), c.randint(1, 5)
         if verbose:
             print(threads, "threads,", [array.shape for array in feed], flush=True)
@@ -120,7 +120,7 @@ def check(family, seed, verbose=False):
         assert (expected is None) == (actual is None), f"only one side refused the feed: {expected is None=}"
         if expected is not None:
             assert_close(actual, expected)
-            compared += 1
+        compared.append(expected is not None)
     return compared
 
 
@@ -130,7 +130,7 @@ def main(family, first, end):
     for seed in seeds:
         print(f"seed {seed}", flush=True)
         try:
-            compared += check(family, seed, verbose=len(seeds) == 1)
+            compared += sum(check(family, seed, verbose=len(seeds) == 1))
         except Exception:
             failures += 1
             print(f"FAILED {family} {seed}\n{traceback.format_exc(-3)}", flush=True)

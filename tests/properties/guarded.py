@@ -1,5 +1,6 @@
 """Running compiled code in memory that shows its mistakes: fenced by unreadable pages, and full of NaN."""
 
+import contextlib
 import ctypes
 import functools
 import mmap
@@ -8,12 +9,13 @@ from unittest import mock
 
 import numpy as np
 
+from onnxjit import compiler
 from onnxjit.backends.cpu import targets
 from onnxjit.backends.cpu.compile import compile_plan, compile_support
 from onnxjit.backends.cpu.select import Selector
 from onnxjit.ir.plan import Allocate
 from onnxjit.passes.pipeline import make_plan
-from onnxjit.runtime import linker, memory
+from onnxjit.runtime import cache, linker, memory
 from onnxjit.runtime.program import Call, Program
 
 FENCE = 64 * mmap.PAGESIZE
@@ -72,3 +74,34 @@ def compiled(graph, target=HOST, exact=False):
         return outputs
 
     return run
+
+
+@contextlib.contextmanager
+def sessions(at_end, largest):
+    """Inside, every session is compiled anew and fenced, and a block of more than `largest` bytes cannot be had."""
+    plain_run = Program.run
+
+    def allocate(size):
+        if size > largest:
+            raise MemoryError
+        return fenced(size, at_end)
+
+    def fetch(_, build):
+        artifact = build()
+        return artifact._replace(weights=_fenced_copy(artifact.weights, at_end))
+
+    def run(program, call, feed, *options):
+        call.outputs = None  # so that they are allocated by the program, and not by NumPy
+        program._idle.clear()
+        inputs = [_fenced_copy(array, at_end) for array in feed]
+        outputs = plain_run(program, call, inputs, *options)
+        assert [array.tobytes() for array in inputs] == [array.tobytes() for array in feed], "the feed was changed"
+        return outputs
+
+    with (
+        mock.patch.object(compiler, "make_plan", lambda *arguments: _with_cells_apart(make_plan(*arguments))),
+        mock.patch.object(cache, "fetch", fetch),
+        mock.patch.object(memory, "aligned", allocate),
+        mock.patch.object(Program, "run", run),
+    ):
+        yield

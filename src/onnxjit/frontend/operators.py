@@ -1,13 +1,15 @@
 """Finding what serves each node of a model, and telling what nothing does."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import onnx
 
-from onnxjit.errors import Error, InvalidArgument, InvalidGraph, Unsupported
-from onnxjit.frontend import interface, schemas, structure, tensors
+from onnxjit.errors import Error, Fail, InvalidArgument, InvalidGraph, Unsupported
+from onnxjit.frontend import interface, limits, schemas, structure, tensors
+from onnxjit.frontend.limits import Extent
 from onnxjit.frontend.structure import Body, Function, FunctionKey, Node
+from onnxjit.ir.limits import check_shape
 from onnxjit.ops import registry
 
 Item = TypeVar("Item")
@@ -31,6 +33,12 @@ class Located:
             # Arguments so odd that the operator tripped over them before it could check them.
             with self:
                 raise InvalidArgument(f"cannot use its inputs and attributes ({error})") from error
+        elif isinstance(error, MemoryError):
+            with self:
+                raise Fail(f"out of memory while compiling it ({error})") from None
+        elif isinstance(error, RecursionError):
+            with self:
+                raise Unsupported("tracing it is past the limit of Python's stack") from None
 
 
 def given(inputs: Sequence[Item | None]) -> list[Item | None]:
@@ -91,31 +99,16 @@ class Operators:
             return None
         return Served(schema)
 
-    def _reached(
-        self, body: Body, opsets: Opsets, calling: tuple[FunctionKey, ...], seen: set[FunctionKey]
-    ) -> Iterator[tuple[Node, Opsets]]:
-        """Every node in `body`, its subgraphs and the model's functions that they call."""
-        for name, reader_label in body.free.items():
-            raise InvalidGraph(f"nothing produces {name!r}, which {reader_label} needs")
-        for node in body.all_nodes():
-            yield node, opsets
-            if node.key in calling:
-                chain = " -> ".join(key[1] for key in (*calling[calling.index(node.key) :], node.key))
-                raise InvalidGraph(f"{node.label}: functions must not be recursive, got {chain}")
-            served = self.find(node, opsets)
-            if served and served.local and node.key not in seen:
-                seen.add(node.key)
-                defaults = [attribute.body for attribute in served.local.defaults.values() if attribute.body]
-                for inner in (served.local.body, *defaults):
-                    yield from self._reached(inner, served.local.opsets, (*calling, node.key), seen)
-
     def served(self, body: Body) -> list[tuple[Node, Served | None]]:
         """Every node that the main graph reaches, with what serves it."""
-        return [(node, self.find(node, opsets)) for node, opsets in self._reached(body, self.opsets, (), set())]
+        survey = _Survey(self)
+        survey.closed(body, self.opsets, 0)
+        return survey.nodes
 
-    def check(self, graph: onnx.GraphProto, body: Body) -> None:
-        """Refuse a model that uses anything unsupported, naming all of it, or whose nodes are malformed."""
-        nodes = self.served(body)
+    def check(self, graph: onnx.GraphProto, body: Body) -> int:
+        """Refuse a model that is too large, malformed or uses anything unsupported. Returns its count of nodes."""
+        survey = _Survey(self)
+        count, nodes = survey.closed(body, self.opsets, 0).nodes, survey.nodes
         operators = sorted({operator_name(node) for node, served in nodes if served is None})
         lists = {
             "operators": operators,
@@ -127,11 +120,54 @@ class Operators:
         for value in graph.input:
             if "undefined" in interface.type_string(value.type) and value.name not in body.weights:
                 raise InvalidGraph(f"the input {value.name!r} has no element type")
+            with Located(f"the input {value.name!r}"):
+                check_shape(interface.shape_of(value.type) or ())
         for node, served in nodes:
             assert served
             with Located(node.label):
                 inputs = given([name or None for name in node.inputs])
                 served.check(node, inputs, {name: attribute.proto for name, attribute in node.attributes.items()})
+        return count
+
+
+class _Survey:
+    """Visits every node in a graph, its subgraphs and the model's functions that they call, each function once."""
+
+    def __init__(self, operators: Operators) -> None:
+        self.nodes: list[tuple[Node, Served | None]] = []
+        self._operators = operators
+        self._calling: list[FunctionKey] = []
+        self._functions: dict[FunctionKey, Extent] = {}
+
+    def closed(self, body: Body, opsets: Opsets, depth: int) -> Extent:
+        for name, reader_label in body.free.items():
+            raise InvalidGraph(f"nothing produces {name!r}, which {reader_label} needs")
+        return self._body(body, opsets, depth)
+
+    def _body(self, body: Body, opsets: Opsets, depth: int) -> Extent:
+        count, deepest = len(body.nodes), 0
+        for node in body.nodes:
+            self.nodes.append((node, served := self._operators.find(node, opsets)))
+            limits.check_depth(depth, node.label)
+            inside = [self._body(inner, opsets, depth + 1) for inner in node.bodies]
+            if served and served.local:
+                inside.append(self._function(node, served.local, depth + 1))
+            for extent in inside:
+                count, deepest = count + extent.nodes, max(deepest, extent.depth + 1)
+                limits.check_nodes(count)
+                limits.check_depth(depth + deepest, node.label)
+        return Extent(count, deepest)
+
+    def _function(self, node: Node, function: Function, depth: int) -> Extent:
+        if node.key in self._calling:
+            chain = " -> ".join(key[1] for key in (*self._calling[self._calling.index(node.key) :], node.key))
+            raise InvalidGraph(f"{node.label}: functions must not be recursive, got {chain}")
+        if node.key not in self._functions:
+            self._calling.append(node.key)
+            bodies = [function.body, *(attribute.body for attribute in function.defaults.values() if attribute.body)]
+            counts, depths = zip(*[self.closed(body, function.opsets, depth) for body in bodies], strict=True)
+            self._functions[self._calling.pop()] = Extent(sum(counts), max(depths))
+        return self._functions[node.key]
 
 
 def operator_name(node: Node) -> str:

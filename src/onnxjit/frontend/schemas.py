@@ -184,15 +184,15 @@ class Parameters:
         self.counts_outputs = any(p.name == "output_count" for p in every)
         self.names_outputs = any(p.name == "outputs_wanted" for p in every)
         self._open = any(p.kind == p.VAR_KEYWORD for p in every)
-        self._keywords = [p.name for p in keywords]
+        self.keywords = [p.name for p in keywords]
         self._required = [p.name for p in keywords if p.default is p.empty]
 
     def accepted(self, inputs: Sequence[object], attributes: Attributes, schema: Schema | None) -> list[str]:
         """The attributes to pass. One that the function lacks is dropped if it only repeats the schema's default."""
-        names = [name for name in attributes if self._open or name in self._keywords]
+        names = [name for name in attributes if self._open or name in self.keywords]
         if schema is None:
             check_count("input", len(inputs), self.least, self.most)
-            _check_names(attributes, names if self._open else self._keywords, self._required)
+            _check_names(attributes, names if self._open else self.keywords, self._required)
             return names
         if len(inputs) > self.most:
             raise Unsupported(f"only {self.most} of its {len(inputs)} inputs are supported")

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import onnx
 
 from onnxjit.errors import InvalidGraph
+from onnxjit.frontend import limits
 
 Weight = onnx.TensorProto | onnx.SparseTensorProto
 FunctionKey = tuple[str, str, str]  # domain, name, overload
@@ -61,8 +62,9 @@ class Body:
     """The inside of a graph or of a function."""
 
     def __init__(
-        self, inputs: Sequence[str], weights: dict[str, Weight], nodes: Iterable[onnx.NodeProto], outputs: Sequence[str]
+        self, inputs: Sequence[str], weights: dict[str, Weight], nodes: Sequence[onnx.NodeProto], outputs: Sequence[str]
     ) -> None:
+        limits.check_nodes(len(nodes))
         self.inputs, self.weights, self.outputs = inputs, weights, outputs
         if twice := [name for name, count in Counter(inputs).items() if count > 1]:
             raise InvalidGraph(f"the input {twice[0]!r} is declared twice")

@@ -8,7 +8,9 @@ import numpy as np
 import onnx
 
 from onnxjit.errors import Error, Fail, InvalidArgument, InvalidGraph, NoSuchFile, Unsupported
+from onnxjit.frontend.limits import MAX_SPARSE_ELEMENTS
 from onnxjit.frontend.structure import Weight
+from onnxjit.ir.limits import check_shape
 
 _Proto = onnx.TensorProto
 # Every element type that the engine has, by its number in ONNX.
@@ -76,6 +78,7 @@ class Store:
         try:
             if any(extent < 0 for extent in tensor.dims):
                 raise ValueError(f"its shape {list(tensor.dims)} has a negative size")
+            check_shape(tensor.dims)
             return self._dense(tensor) if isinstance(tensor, onnx.TensorProto) else self._sparse(tensor)
         except Error:
             raise
@@ -117,6 +120,9 @@ class Store:
         values = self.array(tensor.values)
         if values.dtype == object:
             raise Unsupported(f"the tensor {tensor.values.name!r} holds strings, so it cannot be sparse")
+        if math.prod(tensor.dims) > MAX_SPARSE_ELEMENTS:
+            found = f"the sparse tensor {tensor.values.name!r} has the shape {list(tensor.dims)}"
+            raise Unsupported(f"{found}, and the limit is {MAX_SPARSE_ELEMENTS:,} elements")
         dense = np.zeros(tuple(tensor.dims), values.dtype)
         if values.size:
             at = self.array(tensor.indices)

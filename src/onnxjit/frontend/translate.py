@@ -8,10 +8,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 
 from onnxjit.errors import InvalidGraph, Unsupported
-from onnxjit.frontend import boundary, interface, operators, schemas, structure, tensors
+from onnxjit.frontend import boundary, interface, limits, operators, schemas, structure, tensors
 from onnxjit.frontend.structure import Attribute, Body, Function, Node
 from onnxjit.ir import Tensor
 from onnxjit.ir.graph import ancestors, current_trace
@@ -76,17 +77,18 @@ class Translator:
         self.model, self.folder = model, folder
         self._operators, self._store = operators.Operators(model), tensors.Store(folder)
         self._body = structure.graph_body(model.graph)
-        self._checked = False
+        self._node_count: int | None = None
+        self._tracings_left = 0
 
-    def check_supported(self) -> None:
-        """Refuse a model that no feed could make run."""
-        if not self._checked:
-            self._operators.check(self.model.graph, self._body)
-            self._checked = True
+    def check_supported(self) -> int:
+        """Refuse a model that no feed could make run. Returns its count of nodes."""
+        if self._node_count is None:
+            self._node_count = self._operators.check(self.model.graph, self._body)
+        return self._node_count
 
     def outputs(self, inputs: Mapping[str, Tensor]) -> list[Tensor]:
         """Trace the model in the current trace. `inputs` may override initializers."""
-        self.check_supported()
+        self._tracings_left = limits.RETRACINGS * self.check_supported() + limits.SPARE_TRACINGS
         values: dict[str, Any] = dict(inputs)
         for declared in self.model.graph.input:
             if declared.name in inputs and not interface.is_plain(declared.type):
@@ -123,6 +125,9 @@ class Translator:
     def _node(self, node: Node, scope: Scope) -> None:
         origin = scope.standing_for or node.label + scope.place
         with current_trace().at(origin), operators.Located(origin):
+            self._tracings_left -= not scope.standing_for
+            if self._tracings_left < 0:
+                raise Unsupported(f"the model's nodes were each traced over {limits.RETRACINGS} times, the limit")
             inputs = operators.given([self._lookup(name, scope) if name else None for name in node.inputs])
             results = self._apply(node, inputs, scope, origin)
             for position, name in enumerate(node.outputs):
@@ -142,7 +147,8 @@ class Translator:
             served.schema.check_types(inputs)
         if served.native:
             parameters = schemas.parameters(served.native)
-            attributes = {name: self._value(*arguments[name]) for name in accepted}
+            columns = {*accepted} - {*parameters.keywords} if served.native in registry.TAKE_COLUMNS else ()
+            attributes = {name: self._value(*arguments[name], is_column=name in columns) for name in accepted}
             if parameters.counts_outputs:
                 attributes["output_count"] = len(node.outputs)
             if node.key == _GRADIENT:
@@ -189,10 +195,17 @@ class Translator:
             raise InvalidGraph(f"{name!r} is an optional input that was left out")
         return value
 
-    def _value(self, attribute: Attribute, scope: Scope) -> Any:
+    def _value(self, attribute: Attribute, scope: Scope, is_column: bool) -> Any:
+        """Lists may have millions of items, so Python code runs only for each distinct string."""
+        proto = attribute.proto
         if attribute.body:
             return Subgraph(self, attribute, scope)
-        value = onnx.helper.get_attribute_value(attribute.proto)
+        if proto.type in (proto.INTS, proto.FLOATS):
+            numbers = np.array(proto.ints, np.int64) if proto.type == proto.INTS else np.array(proto.floats, np.float32)
+            return numbers if is_column else numbers.tolist()
+        if proto.type == proto.STRINGS:
+            return list(map(functools.cache(tensors.text), proto.strings[:]))
+        value = onnx.helper.get_attribute_value(proto)
         return [self._decoded(item) for item in value] if isinstance(value, list) else self._decoded(value)
 
     def _decoded(self, value: Any) -> Any:

@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 
 from onnxjit.errors import InvalidArgument
-from onnxjit.ir import dims, dtypes, evaluate, primitives
+from onnxjit.ir import budget, dims, dtypes, evaluate, primitives
 from onnxjit.ir.dims import Dim
 from onnxjit.ir.dtypes import DType
 from onnxjit.ir.graph import Graph, Tensor, Trace, current_trace
 
 SMALL = 64  # elements: such tensors are compared by value, and may hold dimensions
 WIDENING_LIMIT = 4096  # elements: a larger constant stays in its narrow type
-FOLDING_BUDGET = 1 << 20  # elements that folding may add to what its operands hold
 _NEVER_FOLDED = ("broadcast", "unfold", "if", "loop")
 
 Rule = Callable[[Tensor], "Tensor | None"]
@@ -68,6 +67,17 @@ def constant(value: Any, dtype: DType | None = None) -> Tensor:
     if dtype is not None:
         with np.errstate(all="ignore"):
             array = array.astype(dtype, copy=False)
+    budget.note_constant(array.size, is_folded=False)
+    return _constant(array)
+
+
+def folded(array: np.ndarray) -> Tensor:
+    """A constant that was computed at compile time, and counts against the budget for that."""
+    budget.note_constant(array.size, is_folded=True)
+    return _constant(array)
+
+
+def _constant(array: np.ndarray) -> Tensor:
     trace = current_trace()
     node = Tensor("constant", (), array.shape, array.dtype, {"value": array}, trace.origin)
     if array.size > SMALL:
@@ -83,8 +93,8 @@ def _fold(node: Tensor) -> Tensor | None:
         return None
     if any(tensor.symbols() for tensor in (node, *node.inputs)):
         return None
-    held = sum(source.attrs["value"].size for source in sources)
-    if max(dims.estimate(tensor.size) for tensor in (node, *node.inputs)) > 4 * held + FOLDING_BUDGET:
+    held, shapes = sum(source.attrs["value"].size for source in sources), [x.shape for x in node.inputs]
+    if budget.cost(node, shapes) > 4 * held + budget.FOR_ONE_FOLD or not budget.can_keep(dims.estimate(node.size)):
         return None
     if node.primitive == "cast" and held > WIDENING_LIMIT and node.dtype.itemsize > sources[0].dtype.itemsize:
         return None
@@ -93,9 +103,10 @@ def _fold(node: Tensor) -> Tensor | None:
         return None  # such as the scales of blocks of narrow weights
     operands = [np.broadcast_to(s.attrs["value"], t.shape) for s, t in zip(sources, node.inputs, strict=True)]  # type: ignore[arg-type]
     try:
-        return constant(evaluate.compute(node, operands))
+        result = evaluate.compute(node, operands)
     except InvalidArgument:
         return None  # a bad index is an error only if this part of the model runs
+    return _constant(result) if np.may_share_memory(result, operands[0]) else folded(result)
 
 
 def uniform(tensor: Tensor) -> Any | None:

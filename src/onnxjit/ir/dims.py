@@ -14,6 +14,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TypeAlias
 
+from onnxjit.errors import Unsupported
+from onnxjit.ir.limits import MAX_DEGREE, MAX_TERMS
+
 MAX_EXTENT = 2**31 - 1  # of one dynamic axis of an input
 _FAR = 2**80  # bounds beyond this are dropped, or they would outgrow the floats that they meet
 _SHOWN_CALLS = 8
@@ -65,6 +68,10 @@ class Expr:
     def __mul__(self, other: Dim) -> Dim:
         if not isinstance(other, int | Expr):
             return NotImplemented
+        if isinstance(other, Expr):
+            degree = max(map(len, self.terms)) + max(map(len, other.terms))
+            if len(self.terms) * len(other.terms) > MAX_TERMS or degree > MAX_DEGREE:
+                raise Unsupported(f"a size's formula is past the limit of {MAX_TERMS:,} terms or degree {MAX_DEGREE}")
         terms: dict[Monomial, int] = {}
         for left, a in self.terms.items():
             for right, b in terms_of(other).items():

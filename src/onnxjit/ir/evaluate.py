@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from onnxjit.errors import InvalidArgument
-from onnxjit.ir import dims, dtypes, primitives
+from onnxjit.ir import budget, dims, dtypes, primitives
 from onnxjit.ir.dims import Symbol
 from onnxjit.ir.graph import Graph, Guard, Tensor
 
@@ -193,7 +193,9 @@ def _forest(node: Tensor, start: np.ndarray, keys: np.ndarray, *tables: np.ndarr
 
 @meaning("if")
 def _if(node: Tensor, condition: np.ndarray, *captured: np.ndarray) -> list[np.ndarray]:
-    return evaluate(node.attrs["graphs"][0 if condition else 1], captured, dict(node.attrs["sizes"]))
+    return evaluate(
+        node.attrs["graphs"][0 if condition else 1], captured, dict(node.attrs["sizes"]), node.attrs["account"]
+    )
 
 
 @meaning("loop")
@@ -202,7 +204,8 @@ def _loop(node: Tensor, count: np.ndarray, going: np.ndarray, *operands: np.ndar
     states, captured = list(operands[:carried]), operands[carried:]
     history: list[list[np.ndarray]] = []
     while going and len(history) < count:
-        going, *results = evaluate(body, [np.array(len(history)), *states, *captured], dict(node.attrs["sizes"]))
+        feed = [np.array(len(history)), *states, *captured]
+        going, *results = evaluate(body, feed, dict(node.attrs["sizes"]), node.attrs["account"])
         states = results[:carried]
         history.append(results[carried:])
         if [x.shape for x in history[0]] != [x.shape for x in history[-1]]:
@@ -246,8 +249,13 @@ def _check(guards: list[Guard], sizes: Mapping[Symbol, int]) -> list[Guard]:
     return waiting
 
 
-def evaluate(graph: Graph, feed: Sequence[np.ndarray], sizes: dict[Symbol, int] | None = None) -> list[np.ndarray]:
-    """The graph's outputs. `sizes` gives the symbols of an enclosing graph."""
+def evaluate(
+    graph: Graph,
+    feed: Sequence[np.ndarray],
+    sizes: dict[Symbol, int] | None = None,
+    account: budget.Account | None = None,
+) -> list[np.ndarray]:
+    """The graph's outputs. `sizes` gives the symbols of an enclosing graph. `account` pays for each node."""
     values, sizes = dict(zip(graph.inputs, feed, strict=True)), {} if sizes is None else sizes
     for tensor, array in values.items():
         for dim, extent in zip(tensor.shape, array.shape, strict=True):
@@ -256,11 +264,16 @@ def evaluate(graph: Graph, feed: Sequence[np.ndarray], sizes: dict[Symbol, int] 
     waiting = _check(list(graph.guards), sizes)
     bound_by = graph.bound_by()
     for node in graph.nodes():
+        if account:
+            account.spend(budget.PER_NODE)
         if node not in values:
             attrs = {name: _resolved(value, sizes) for name, value in node.attrs.items()}
-            attrs["sizes"] = sizes
+            attrs["sizes"], attrs["account"] = sizes, account
             resolved = Tensor(node.primitive, node.inputs, _resolved(node.shape, sizes), node.dtype, attrs, node.origin)
-            values[node] = compute(resolved, [values[operand] for operand in node.inputs])
+            operands = [values[operand] for operand in node.inputs]
+            if account and node.primitive != "constant":
+                account.spend(budget.cost(resolved, [x.shape for x in operands if not isinstance(x, list)]))
+            values[node] = compute(resolved, operands)
         for symbol in bound_by.get(node, ()):
             sizes[symbol] = int(np.clip(values[node], *symbol.bounds))
             waiting = _check(waiting, sizes)

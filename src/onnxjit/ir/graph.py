@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from onnxjit import ir
-from onnxjit.ir import dims
+from onnxjit.ir import dims, limits
 from onnxjit.ir.dims import Dim, Shape, Symbol
 from onnxjit.ir.dtypes import DType
 
@@ -34,6 +34,7 @@ class Tensor:
     def __init__(
         self, primitive: str, inputs: tuple[Tensor, ...], shape: Shape, dtype: DType, attrs: dict[str, Any], origin: str
     ) -> None:
+        limits.check_shape(shape)
         self.primitive, self.inputs, self.attrs = primitive, inputs, attrs
         self.shape, self.dtype = shape, dtype
         self.origin = origin  # the model's node that this came from, for messages and profiles

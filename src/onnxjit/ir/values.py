@@ -1,11 +1,11 @@
 """What is known about tensors and dimensions while tracing, and guards for what is not."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from onnxjit.errors import InvalidArgument, Unsupported
-from onnxjit.ir import dims, dtypes, evaluate
+from onnxjit.ir import budget, dims, dtypes, evaluate, limits
 from onnxjit.ir.build import make
 from onnxjit.ir.dims import Dim, Symbol
 from onnxjit.ir.graph import Graph, Guard, Tensor, ancestors, current_trace
@@ -55,8 +55,18 @@ def known_elements(tensor: Tensor) -> np.ndarray | None:
     return None
 
 
+def _evaluated(tensor: Tensor, nodes: Collection[Tensor], sizes: dict[Symbol, int]) -> np.ndarray | None:
+    """The value of `tensor`, which needs `nodes`, unless that is more work than the budget allows."""
+    stored = sum(node.attrs["value"].size for node in nodes if node.primitive == "constant")
+    account = budget.Account(budget.FOR_ONE_VALUE + budget.COPIES * stored)
+    try:
+        return evaluate.evaluate(Graph((), [tensor]), (), sizes, account)[0]
+    except budget.Exhausted:
+        return None
+
+
 def known_value(tensor: Tensor) -> np.ndarray | None:
-    """The tensor's value if no feed can change it, else None."""
+    """The tensor's value if no feed can change it and it is cheap to find, else None."""
     if tensor.primitive == "constant":
         return tensor.attrs["value"]
     seen: set[Tensor] = set()
@@ -67,7 +77,7 @@ def known_value(tensor: Tensor) -> np.ndarray | None:
             return None
         stack.extend(set(node.inputs) - seen)
         seen.update(node.inputs)
-    return evaluate.evaluate(Graph((), [tensor]), ())[0]
+    return _evaluated(tensor, seen, {})
 
 
 def static_value(tensor: Tensor) -> np.ndarray:
@@ -79,7 +89,9 @@ def static_value(tensor: Tensor) -> np.ndarray:
         return np.array([static_dim(dim) for dim in tensor.attrs["elements"]], tensor.dtype).reshape(tensor.shape)  # type: ignore[arg-type]
     nodes = _waits_for(tensor)
     pinned = {symbol: static_dim(symbol) for node in nodes for symbol in node.symbols()}
-    return evaluate.evaluate(Graph((), [tensor]), (), pinned)[0]
+    if (value := _evaluated(tensor, nodes, pinned)) is None:
+        raise Unsupported("computing a rank, an axis or a filter's size is past the limit of constant folding")
+    return value
 
 
 def static_dim(dim: Dim) -> int:
@@ -129,6 +141,6 @@ def as_dims(tensor: Tensor) -> list[Dim]:
     """The elements of a small integer tensor, such as a shape or a list of pads."""
     if not dtypes.is_integer(tensor.dtype):
         raise InvalidArgument(f"expected a tensor of integers, got {tensor}")
-    flat = make("reshape", [tensor], [static_dim(tensor.size)], tensor.dtype)
-    positions = range(static_dim(tensor.size))
-    return [bind(make("slice", [flat], [1], flat.dtype, starts=(at,), steps=(1,))) for at in positions]
+    limits.check_count(length := static_dim(tensor.size), "sizes in one input")
+    flat = make("reshape", [tensor], [length], tensor.dtype)
+    return [bind(make("slice", [flat], [1], flat.dtype, starts=(at,), steps=(1,))) for at in range(length)]

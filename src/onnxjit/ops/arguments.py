@@ -2,7 +2,7 @@
 
 from onnxjit import ir
 from onnxjit.errors import InvalidArgument, Unsupported
-from onnxjit.ir import Dim, Tensor, dims, dtypes
+from onnxjit.ir import Dim, Tensor, dims, dtypes, limits
 
 
 def static_ints(tensor: Tensor | None) -> list[int]:
@@ -11,7 +11,9 @@ def static_ints(tensor: Tensor | None) -> list[int]:
         return []
     if not dtypes.is_integer(tensor.dtype):
         raise InvalidArgument(f"expected a tensor of integers, got {tensor}")
-    return [int(value) for value in ir.static_value(tensor).flat]
+    values = ir.static_value(tensor)
+    limits.check_count(values.size, "integers in one input")
+    return [int(value) for value in values.flat]
 
 
 def of_static_size(tensor: Tensor, usual: int) -> Tensor:

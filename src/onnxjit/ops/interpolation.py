@@ -7,7 +7,8 @@ import numpy as np
 
 from onnxjit import ir
 from onnxjit.errors import InvalidArgument
-from onnxjit.ir import Dim, Tensor
+from onnxjit.ir import Dim, Tensor, budget
+from onnxjit.ir.build import folded
 
 RADIUS = {"linear": 1, "cubic": 2}  # how far each filter reaches, in pixels
 
@@ -19,7 +20,8 @@ def check_option(name: str, value: str, options: Iterable[str]) -> None:
 
 def table_positions(count: Dim) -> Tensor:
     """Like `ir.iota`, but a constant where it can be, so that a table computed from it folds."""
-    return ir.constant(np.arange(count), ir.dtypes.I64) if isinstance(count, int) else ir.iota(count)
+    is_short = isinstance(count, int) and count <= budget.FOR_ONE_FOLD and budget.can_keep(count)
+    return folded(np.arange(count)) if is_short else ir.iota(count)
 
 
 def filter_weight(mode: str, distance: Tensor, a: float = -0.75) -> Tensor:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from onnxjit import ir
-from onnxjit.ir import Tensor, dims, dtypes
+from onnxjit.ir import Tensor, dims, dtypes, limits
 from onnxjit.ops.registry import operator
 
 _STASH_TYPES = {1: dtypes.F32, 10: dtypes.F16, 11: dtypes.F64, 16: dtypes.BF16}  # by ONNX's numbers
@@ -177,6 +177,7 @@ def mean_variance_normalization(x: Tensor, *, axes: Sequence[int] = (0, 2, 3), e
 def lrn(x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Tensor:
     """Divide by (bias + alpha * the mean square of `size` neighbouring channels) ** beta."""
     ir.require(size > 0, "size must be positive, got {}", size)
+    limits.check_count(size, "channels in its window", limits.MAX_NEIGHBOURS)
     channels, others = _channels(x), [0] * (x.rank - 2)
     padded = ir.pad(x, [0, (size - 1) // 2, *others], [0, size // 2, *others])
     squares = sum((ir.narrow(padded, 1, start, channels) ** 2 for start in range(size)), ir.constant(0, x.dtype))

@@ -12,16 +12,24 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # (domain, name) -> {last opset that the function serves, or None for the current form: function}
 OPERATORS: dict[tuple[str, str], dict[int | None, Callable[..., Any]]] = {}
 TAKE_VALUES: set[Callable[..., Any]] = set()
+TAKE_COLUMNS: set[Callable[..., Any]] = set()
 
 
 def operator(
-    name: str, *, until: int | None = None, domain: str = "", widen: bool = True, values: bool = False
+    name: str,
+    *,
+    until: int | None = None,
+    domain: str = "",
+    widen: bool = True,
+    values: bool = False,
+    columns: bool = False,
 ) -> Callable[[Function], Function]:
     """Register an operator: inputs by position (None if absent), attributes by keyword under their ONNX names.
 
     `until` marks an adapter for the opsets up to and including that one. With `widen`, narrow float inputs
     arrive as float32, and float32 results go back to the first float input's type. With `values`, strings,
-    sequences, maps and optionals arrive as they are; without, strings arrive as ids (see `strings`).
+    sequences, maps and optionals arrive as they are; without, strings arrive as ids (see `strings`). With `columns`,
+    the lists of numbers that `**attributes` collects arrive as arrays.
 
     A keyword `output_count` gets the number of the node's outputs, and `outputs_wanted` whether each has a name.
     """
@@ -30,6 +38,8 @@ def operator(
         served = _widening(function) if widen else function
         if values:
             TAKE_VALUES.add(served)
+        if columns:
+            TAKE_COLUMNS.add(served)
         OPERATORS.setdefault((domain, name), {})[until] = served
         return cast(Function, served)
 

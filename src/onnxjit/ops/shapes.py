@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from onnxjit import ir
 from onnxjit.errors import InvalidArgument
-from onnxjit.ir import Dim, Tensor, dims, dtypes
+from onnxjit.ir import Dim, Tensor, dims, dtypes, limits
 from onnxjit.ops.arguments import from_attribute, of_static_size, static_ints
 from onnxjit.ops.containers import Value
 from onnxjit.ops.registry import operator
@@ -52,6 +52,7 @@ def _quotient(dividend: Sequence[Dim], divisor: Sequence[Dim]) -> Dim:
 @operator("Reshape", widen=False)
 def reshape(data: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
     """The same elements in another shape. One -1 takes what is left; a 0 keeps a size, unless `allowzero`."""
+    limits.check_count(ir.static_dim(shape.size), "axes", limits.MAX_RANK)
     entries = ir.as_dims(shape)
     sizes: list[Dim] = []  # with 1 in place of -1
     inferred: list[Dim] = []  # 1 where the entry is -1
@@ -159,6 +160,7 @@ def split(
         sizes = [part] * output_count
     else:
         ir.require(num_outputs > 0, "num_outputs must be positive, got {}", num_outputs)
+        limits.check_count(num_outputs, "parts")
         part = dims.ceil_div(extent, num_outputs)
         sizes = [part] * (num_outputs - 1) + [extent - part * (num_outputs - 1)]
     ir.require(output_count in (0, len(sizes)), "cannot give {} parts to {} outputs", len(sizes), output_count)

@@ -4,13 +4,12 @@ import numpy as np
 
 from onnxjit import ir
 from onnxjit.errors import InvalidArgument
-from onnxjit.ir import Tensor, dtypes
+from onnxjit.ir import Tensor, budget, dtypes
+from onnxjit.ir.build import folded
 from onnxjit.ops import strings
 from onnxjit.ops.arguments import require_that
 from onnxjit.ops.casts import element_type
 from onnxjit.ops.registry import operator
-
-_LONGEST_STORED_RANGE = 1 << 20
 
 
 @operator("Constant", widen=False)
@@ -62,8 +61,9 @@ def range_(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) 
         count = (limit - start + (delta - ir.clamp(delta, -1, 1))) // delta
     length = ir.bind(count, low=0)
     values = ir.cast(ir.cast(ir.iota(length), working) * delta + start, dtype)
-    known = ir.known_value(values) if isinstance(length, int) and length <= _LONGEST_STORED_RANGE else None
-    return values if known is None else ir.constant(known)
+    is_short = isinstance(length, int) and length <= budget.FOR_ONE_FOLD and budget.can_keep(length)
+    known = ir.known_value(values) if is_short else None
+    return values if known is None else folded(known)
 
 
 @operator("EyeLike", widen=False)

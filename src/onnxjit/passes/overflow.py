@@ -10,8 +10,7 @@ from dataclasses import replace
 
 from onnxjit.ir import Dim, Graph, dims, evaluate
 from onnxjit.ir.graph import Guard
-
-LIMIT = 2**56  # of one product, which leaves room for sums of them and for sizes in bytes
+from onnxjit.ir.limits import MAX_ELEMENTS as LIMIT
 
 
 def _magnitude(dim: Dim) -> float:

@@ -162,7 +162,7 @@ def _bases(attributes: Attributes, count: int) -> Tensor:
     return ir.constant(np.pad(bases, (0, count - len(bases))), dtypes.F64)
 
 
-@operator("TreeEnsemble", domain=DOMAIN)
+@operator("TreeEnsemble", domain=DOMAIN, columns=True)
 def tree_ensemble(
     x: Tensor, *, aggregate_function: int = 1, n_targets: int = 0, post_transform: int = 0, **attributes: Any
 ) -> Tensor:
@@ -172,7 +172,7 @@ def tree_ensemble(
     return transformed(scores, chosen(dict(enumerate(TRANSFORMS)), post_transform, "post_transform"))
 
 
-@operator("TreeEnsembleRegressor", domain=DOMAIN)
+@operator("TreeEnsembleRegressor", domain=DOMAIN, columns=True)
 def tree_ensemble_regressor(
     x: Tensor, *, aggregate_function: str = "SUM", n_targets: int = 0, post_transform: str = "NONE", **attributes: Any
 ) -> Tensor:
@@ -198,7 +198,7 @@ def _binary(x: Tensor, trees: Ensemble, attributes: Attributes, post_transform: 
     return ir.narrow(scores, 1, int(has_second), 1) > boundary, transformed(scores, post_transform)
 
 
-@operator("TreeEnsembleClassifier", domain=DOMAIN)
+@operator("TreeEnsembleClassifier", domain=DOMAIN, columns=True)
 def tree_ensemble_classifier(
     x: Tensor,
     *,
