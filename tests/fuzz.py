@@ -3,9 +3,11 @@
 A case is one feed of a compiled graph, or one model that is refused. Cases come in rounds, each with one graph: a
 random graph of primitives, or one of ONNX's node tests with its fields or its bytes changed. A failure is a crash,
 a hang, an exception that is not onnxjit's own, or a wrong value. `--round` repeats one round and shows its graph.
+Ctrl-C ends a run with its tally.
 """
 
 import argparse
+import contextlib
 import faulthandler
 import functools
 import itertools
@@ -122,6 +124,7 @@ def play(seed, verbose=False):
 
 
 def _confine():
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     faulthandler.enable()
     faulthandler.register(signal.SIGPROF, chain=True)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -131,10 +134,10 @@ def _confine():
 def played(seeds, verbose):
     """Each seed and what `play` returns for it, from a process that is replaced when it dies."""
     corpus()
-    while seed := next(seeds, None):
+    while (seed := next(seeds, None)) is not None:
         with ProcessPoolExecutor(1, multiprocessing.get_context("fork"), _confine) as worker:
             try:
-                while seed:
+                while seed is not None:
                     yield seed, *worker.submit(play, seed, verbose).result()
                     seed = next(seeds, None)
             except BrokenProcessPool:
@@ -144,22 +147,26 @@ def played(seeds, verbose):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=20_000)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--first", type=int, default=1, help="the round to start with")
     parser.add_argument("--round", type=int, nargs="+", help="numbers from the reports of failures")
     given = parser.parse_args()
     np.set_printoptions(threshold=60, linewidth=120)
-    seeds = iter(given.round or itertools.count(given.seed * 10**6 + 1))
-    tally, done = Counter(), 0
-    for seed, outcomes, failure in played(seeds, verbose=len(given.round or ()) == 1):
-        tally.update((KINDS[seed % len(KINDS)], outcome) for outcome in outcomes)
-        done += sum(outcome != "graph compiled" for outcome in outcomes)
-        if failure:
-            print(f"FAILED round {seed}\n{failure[:1500]}", flush=True)
-        if done >= given.cases:
-            break
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it
+    seeds = iter(given.round or itertools.count(given.first))
+    tally, done, seed = Counter(), 0, given.first - 1
+    with contextlib.suppress(KeyboardInterrupt):
+        for seed, outcomes, failure in played(seeds, verbose=len(given.round or ()) == 1):
+            tally.update((KINDS[seed % len(KINDS)], outcome) for outcome in outcomes)
+            done += sum(outcome != "graph compiled" for outcome in outcomes)
+            if failure:
+                print(f"FAILED round {seed}\n{failure[:1500]}", flush=True)
+            if done >= given.cases:
+                break
+            if seed % 250 == 0:
+                print(f"round {seed}: {done:,} cases", file=sys.stderr)
     for (kind, outcome), count in sorted(tally.items()):
         print(f"{count:7,} {kind}: {outcome}")
-    print(f"{done:7,} cases")
+    print(f"{done:7,} cases; go on with --first {seed + 1}")
     return int(any(outcome == "FAILED" for _, outcome in tally))
 
 
