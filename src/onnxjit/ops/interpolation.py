@@ -20,8 +20,9 @@ def check_option(name: str, value: str, options: Iterable[str]) -> None:
 
 def table_positions(count: Dim) -> Tensor:
     """Like `ir.iota`, but a constant where it can be, so that a table computed from it folds."""
-    is_short = isinstance(count, int) and count <= budget.FOR_ONE_FOLD and budget.can_keep(count)
-    return folded(np.arange(count)) if is_short else ir.iota(count)
+    if isinstance(count, int) and count <= budget.FOR_ONE_FOLD and budget.can_keep(count):
+        return folded(np.arange(count))
+    return ir.iota(count)
 
 
 def filter_weight(mode: str, distance: Tensor, a: float = -0.75) -> Tensor:
