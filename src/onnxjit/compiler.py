@@ -16,7 +16,7 @@ from onnxjit.backends.cpu.targets import Target
 from onnxjit.backends.gpu import lower
 from onnxjit.backends.gpu.interface import Generator
 from onnxjit.backends.gpu.select import Cheapened
-from onnxjit.errors import InvalidArgument
+from onnxjit.errors import Fail, InvalidArgument
 from onnxjit.frontend import outputs as model_outputs
 from onnxjit.frontend import reader, structure, tensors
 from onnxjit.frontend.translate import Translator
@@ -181,6 +181,8 @@ def program(variant: Variant, target: Target | Generator, function: Outputs) -> 
             artifact = lower.compile_plan(make_plan(graph, device), target)
     except NeedsFeed as needs:
         return Artifact({"needs": sorted(needs.names)})
+    except MemoryError as error:
+        raise Fail(f"out of memory while compiling ({error})") from None
     return artifact._replace(description={**artifact.description, "inferred": inferred})
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from onnxjit.errors import Fail, InvalidArgument, NoSuchFile
 from onnxjit.runtime import cache
+from onnxjit.runtime.external import path_inside
 
 MAX_HELD_FILES = 8  # some models have a file for every tensor, and descriptors are scarce
 
@@ -116,8 +117,10 @@ class Source:
 
     def open_external(self, locations: Sequence[str]) -> None:
         for location in (location for location in locations if location not in self.external):
+            stored = f"weights are in {location!r}"
             if self.folder is None:
-                raise InvalidArgument(f"weights are in {location!r}, so the model must be opened by its path")
+                raise InvalidArgument(f"{stored}, so the model must be opened by its path")
+            path_inside(self.folder, location, stored)  # a cached header may have come from another folder
             self.external[location] = File(self.folder / location, hold=len(locations) <= MAX_HELD_FILES)
 
     def key(self) -> list[Any]:

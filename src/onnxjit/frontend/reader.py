@@ -23,6 +23,8 @@ def parse(data: bytes) -> onnx.ModelProto:
     try:
         model.ParseFromString(data)
     except DecodeError as error:
+        if "MaxDepth" in str(error):
+            raise Unsupported(f"the model's graphs or types nest past protobuf's limit: {error}") from None
         raise InvalidProtobuf(f"not an ONNX model, or a damaged one: {error}") from None
     if not model.HasField("graph") or not model.opset_import:
         raise InvalidProtobuf("not an ONNX model, or a damaged one: it lacks a graph or its opset imports")

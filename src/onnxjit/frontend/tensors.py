@@ -2,6 +2,7 @@
 
 import math
 import mmap
+import os
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from onnxjit.errors import Error, Fail, InvalidArgument, InvalidGraph, NoSuchFil
 from onnxjit.frontend.limits import MAX_SPARSE_ELEMENTS
 from onnxjit.frontend.structure import Weight
 from onnxjit.ir.limits import check_shape
+from onnxjit.runtime.external import path_inside
 
 _Proto = onnx.TensorProto
 # Every element type that the engine has, by its number in ONNX.
@@ -42,26 +44,14 @@ def _entries(tensor: onnx.TensorProto) -> dict[str, str]:
     return {entry.key: entry.value for entry in tensor.external_data}
 
 
-def _homes(folder: Path) -> list[Path]:
-    """The model's folder. In a Hugging Face cache that holds only links: the model itself lies in `blobs`."""
-    return [folder, *(parent.with_name("blobs") for parent in folder.parents if parent.name == "snapshots")]
-
-
 def external_path(tensor: onnx.TensorProto, folder: Path | None) -> Path:
-    """The file that holds `tensor`. Neither its name nor a link may lead out of the model's folder."""
+    """The file that holds `tensor`."""
     location = _entries(tensor).get("location", "")
     stored = f"the tensor {tensor.name!r} is stored in {location!r}"
     if folder is None:
         raise InvalidArgument(f"{stored}, so the model must be opened by its path and not from bytes")
-    try:
-        folder = folder.resolve()
-        path = (folder / location).resolve()
-        if Path(location).is_absolute() or not any(map(path.is_relative_to, _homes(folder))):
-            raise InvalidGraph(f"{stored}, which is not a relative path inside the model's folder")
-        found = path.is_file()
-    except (OSError, RuntimeError, TypeError, ValueError) as error:
-        raise InvalidGraph(f"{stored}, which is no usable path: {error}") from None
-    if not found:
+    path = path_inside(folder, location, stored)
+    if not os.path.isfile(path):
         raise NoSuchFile(f"{stored}, but there is no such file in {folder}")
     return path
 

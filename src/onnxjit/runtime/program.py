@@ -31,6 +31,10 @@ def dtype_named(name: str) -> np.dtype[Any]:
     return np.dtype(name)
 
 
+def _out_of_memory(size: int) -> Fail:
+    return Fail(f"out of memory: could not allocate {size:,} bytes")
+
+
 def _grow(words: Any, held: dict[int, np.ndarray], outputs: range, slot: int, size: int, keep: int) -> None:
     """Give a slot more memory. On failure its address stays 0, which ends the run."""
     old = held.pop(slot, _NOTHING)
@@ -155,8 +159,11 @@ class Program:
 
     @staticmethod
     def _empty(recycler: memory.Recycler, shape: Shape, dtype: np.dtype[Any]) -> np.ndarray:
-        is_large = math.prod(shape) * dtype.itemsize >= memory.RECYCLED_BYTES
-        return recycler.empty(shape, dtype) if is_large else np.empty(shape, dtype)
+        size = math.prod(shape) * dtype.itemsize
+        try:
+            return recycler.empty(shape, dtype) if size >= memory.RECYCLED_BYTES else np.empty(shape, dtype)
+        except MemoryError:
+            raise _out_of_memory(size) from None
 
     def _collect(self, call: Call, context: _Context) -> list[np.ndarray]:
         """The outputs that the program asked for as it ran."""
@@ -172,7 +179,7 @@ class Program:
     def _error(self, status: int, context: _Context) -> BaseException:
         values = context.words[abi.VALUES : abi.SLOTS]
         if status == abi.OUT_OF_MEMORY:
-            return Fail(f"out of memory: could not allocate {values[0]:,} bytes")
+            return _out_of_memory(values[0])
         if status == abi.STOPPED:
             return Fail("the run was ended by RunOptions.terminate")
         message, is_assumption = self.description["messages"][status - abi.FIRST_MESSAGE]
