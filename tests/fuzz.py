@@ -15,6 +15,7 @@ import multiprocessing
 import resource
 import signal
 import sys
+import threading
 import traceback
 import warnings
 from collections import Counter, defaultdict
@@ -30,6 +31,7 @@ from onnxjit.errors import Error
 from onnxjit.frontend import interface
 
 ROUND_SECONDS = 20  # of CPU time
+LOOP_SECONDS = 1  # a feed may rightly ask for 2**62 iterations
 MEMORY_BYTES = 4 << 30
 BLOCK_BYTES = 4 << 20  # a run that asks for more gets an error
 FEEDS = 6  # of a mutated model
@@ -71,8 +73,22 @@ def _judged(model, feed, outputs):
     peer = oracles.peer(model, feed)
     if peer is not None and oracles.agree(outputs, peer):
         return "feed matches NumPy and another engine"
-    assert peer is None or not oracles.agree(peer, reference), f"we give {outputs}, both other engines {peer}"
-    return "feed matches NumPy, and the other engines do not agree"
+    if peer is None or not oracles.agree(peer, reference):
+        return "feed matches NumPy, and the other engines do not agree"
+    assert oracles.is_undefined(model, feed), f"we give {outputs}, both other engines {peer}"
+    return "feed matches NumPy, and ONNX leaves the result undefined"
+
+
+def _outcome(session, model, feed):
+    options = onnxjit.RunOptions()
+    (timer := threading.Timer(LOOP_SECONDS, setattr, [options, "terminate", True])).start()
+    try:
+        outputs = session.run(None, feed, options)
+    except Error as error:
+        return "feed's loop was stopped" if "terminate" in str(error) else "feed refused"
+    finally:
+        timer.cancel()
+    return _judged(model, feed, outputs)
 
 
 def mutated(seed, verbose, is_damaged=False):
@@ -100,12 +116,7 @@ def mutated(seed, verbose, is_damaged=False):
         for feed in [m.feed, *(m.another_feed() for _ in range(FEEDS - 1) if m.feed)]:
             if verbose:
                 print(feed, flush=True)
-            try:
-                outputs = session.run(None, feed)
-            except Error:
-                yield "feed refused"
-            else:
-                yield _judged(model, feed, outputs)
+            yield _outcome(session, model, feed)
 
 
 ROUNDS = {"generated": generated, "mutated": mutated, "damaged": functools.partial(mutated, is_damaged=True)}

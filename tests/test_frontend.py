@@ -134,6 +134,7 @@ def test_long_chain_stored_backwards():
         ("y = Add(x)", "^Add node 'y': expected 2 inputs, got 1"),
         ("y = Neg(x, x)", "^Neg node 'y': expected 1 input, got 2"),
         ('y = Add("", x)', "^Add node 'y': the input A is missing"),
+        ('y = Sum(x, "", x)', "^Sum node 'y': the input data_0 is missing"),
         ("y, z = Neg(x)", "^Neg node 'y': expected 1 output, got 2"),
         ("y = local.F(x, x)", "^F node 'y': expected 0 to 1 inputs, got 2"),
     ],

@@ -128,3 +128,13 @@ def test_scan_8_with_lengths(dynamic):
             sums[row, step], copies[row, step] = final[row], a[row, step]
     body = f"y, z, w = Scan(lengths, start, u, v) <{SUM}, num_scan_inputs=2, directions=[0, 1]>"
     check(body, {"lengths": lengths, "start": start, "u": a, "v": b}, [final, sums, copies], dynamic, opset=8)
+
+
+def test_a_loop_that_never_runs_gives_scans_their_declared_sizes(dynamic):
+    body = """y = Loop(n, "") <body = g (int64 i, bool c) => (bool c, float[2] row) {
+        first = Unsqueeze(i, zero) end = Add(first, two) row = Slice(x, first, end) }>"""
+    feed = {"x": noise(5), "n": np.array(0)}
+    proto = model(body, feed, {"zero": [0], "two": [2]})
+    assert run_model(proto, feed, dynamic)[0].shape == (0, 2)
+    (y,) = run_model(proto, feed | {"n": np.array(2)}, dynamic)
+    np.testing.assert_array_equal(y, [feed["x"][:2], feed["x"][1:3]])

@@ -37,7 +37,7 @@ def test_a_scale_must_fit_its_axis(attributes):
         run_model(model(f"y = DequantizeLinear<{attributes}>(x, s)", feed), feed)
 
 
-@pytest.mark.parametrize("x", [noise(3, 50), abs(noise(9)), np.zeros(4, np.float32)])
+@pytest.mark.parametrize("x", [noise(3, 50), abs(noise(9)), np.zeros(4, np.float32), np.float32([1, -np.inf, 0])])
 def test_dynamic_quantization(x):
     assert_like_onnxruntime(model("y, s, z = DynamicQuantizeLinear(x)", {"x": x}, outputs="ysz"), {"x": x}, 0)
 

@@ -88,3 +88,10 @@ def test_refuses(node, scales, message):
     feed = {"x": noise(2, 2), "s": np.float32(scales)}
     with pytest.raises(InvalidArgument, match=message):
         run_model(model(f"y = {node}", feed), feed)
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+def test_an_axis_that_turns_out_to_keep_its_size_keeps_infinities(mode):
+    feed = {"x": np.float32([[1, np.inf, 0, -np.inf, 3]]), "sizes": np.array([1, 5])}
+    (y,) = run_model(model(f'y = Resize<mode="{mode}">(x, "", "", sizes)', feed), feed)
+    np.testing.assert_array_equal(y, feed["x"])

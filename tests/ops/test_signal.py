@@ -34,6 +34,13 @@ def test_one_sided_dft_cuts_or_pads(length, inverse, dynamic):
     assert_accurate(run_model(proto, {"x": x}, dynamic)[0], expected, 1e-14)
 
 
+def test_a_real_signal_ignores_the_imaginary_parts_of_the_first_and_last_bins():
+    x = noise(1, 5, 2)
+    expected = np.fft.irfft(as_complex(x))
+    x[0, [0, -1], 1] = np.inf, np.nan
+    assert_accurate(run_model(model("y = DFT<inverse=1, onesided=1>(x)", {"x": x}), {"x": x})[0], expected)
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_stft(dynamic):
     x, window = noise(2, 1500, 1), np.hanning(400).astype(np.float32)

@@ -42,6 +42,8 @@ def test_a_range_is_worked_out_while_tracing():
 def test_a_range_that_never_ends_is_refused():
     with pytest.raises(InvalidArgument, match="delta cannot be 0"):
         run("y = Range(a, b, a)", a=np.array(0), b=np.array(1))
+    with pytest.raises(InvalidArgument, match="too long"):
+        run("r = Range(a, b, b) y = Size(r)", a=np.array(-np.inf), b=np.array(1.0))
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])

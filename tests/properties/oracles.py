@@ -1,5 +1,6 @@
 """Second opinions on a model's outputs."""
 
+import io
 import signal
 
 import numpy as np
@@ -61,6 +62,19 @@ def reference(model, feed):
         return None
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+
+
+def is_undefined(model, feed):
+    """Whether it casts a float to an integer type that lacks it, or takes the Fourier transform of an infinity.
+
+    ONNX defines neither, so engines that agree there only share a processor or an algorithm.
+    """
+    is_fourier = any(node.op_type in ("DFT", "STFT") for node in model.graph.node)
+    if is_fourier and not all(np.isfinite(x).all() for x in feed.values()):
+        return True
+    with np.errstate(invalid="log", call=(log := io.StringIO())):
+        reference(model, feed)
+    return "in cast" in log.getvalue()
 
 
 def peer(model, feed):

@@ -35,6 +35,14 @@ def test_an_uncentred_norm_keeps_the_finite_neighbours_of_infinity():
         np.testing.assert_array_equal(result, [0, np.nan])
 
 
+def test_a_loop_that_never_runs_gives_scans_the_sizes_of_its_first_iteration():
+    def scans(x, count):
+        return ir.loop(count, None, [x], lambda _, states: (ir.constant(True), [states[0][1:]], states))[1]
+
+    for result in both_ways(scans, np.zeros(3, np.float32), np.array(0)):
+        assert result.shape == (0, 3)
+
+
 @pytest.mark.parametrize(("at_end", "start"), [(True, 1), (False, -1)])
 def test_the_fences_catch_a_read_one_element_outside(at_end, start):
     script = f"""if True:

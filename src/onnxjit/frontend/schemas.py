@@ -59,7 +59,7 @@ class Schema:
             (formal.name, formal.type_str, _allowed(formal), formal.is_homogeneous) for formal in schema.inputs
         ]
         self._output_variables = [formal.type_str for formal in schema.outputs]
-        self._single = [formal.option == OpSchema.FormalParameterOption.Single for formal in schema.inputs]
+        self._optional = {x.name for x in schema.inputs if x.option == OpSchema.FormalParameterOption.Optional}
         self._input_range = schema.min_input, schema.max_input
         self._output_range = schema.min_output, schema.max_output
         self._body_versions = [*schema.function_opset_versions, *schema.context_dependent_function_opset_versions]
@@ -72,9 +72,9 @@ class Schema:
         """Check all but the inputs' types. An absent input is None."""
         check_count("input", len(inputs), *self._input_range)
         check_count("output", output_count, *self._output_range)
-        for value, single, formal in zip(inputs, self._single, self._inputs, strict=False):
-            if single and value is None:
-                raise InvalidNode(f"the input {formal[0]} is missing")
+        for position, value in enumerate(inputs):
+            if value is None and (name := self._formal(position)[0]) not in self._optional:
+                raise InvalidNode(f"the input {name} is missing")
         _check_names(attributes, list(self._types), self._required)
         for name, attribute in attributes.items():
             if attribute.type != self._types[name] and not attribute.ref_attr_name:

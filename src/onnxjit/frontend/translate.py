@@ -57,6 +57,7 @@ class Subgraph:
         self._translator, self._body, self._scope = translator, attribute.body, scope
         self.declared_ranks = [len(value.type.tensor_type.shape.dim) for value in attribute.proto.g.input]
         self.declared_types = [value.type.tensor_type.elem_type for value in attribute.proto.g.output]
+        self.declared_shapes = [interface.shape_of(value.type) for value in attribute.proto.g.output]
         control.prepare(_visible(name, scope) for name in self._body.free)
 
     def __call__(self, *inputs: Any) -> list[Any]:

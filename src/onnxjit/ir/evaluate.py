@@ -212,6 +212,8 @@ def _loop(node: Tensor, count: np.ndarray, going: np.ndarray, *operands: np.ndar
             raise InvalidArgument(f"{node.origin}: a scan output's shape changed between iterations")
     stacks = [np.stack(steps) for steps in zip(*history, strict=True)]
     sizes = dict.fromkeys(dims.symbols(*(n for x in body.outputs for n in x.shape)), 0) | node.attrs["sizes"]
+    for state, array in zip(body.inputs[1:], states, strict=False):
+        sizes |= {dim: n for dim, n in zip(state.shape, array.shape, strict=True) if isinstance(dim, Symbol)}
     empty = [np.zeros((0, *_resolved(x.shape, sizes)), x.dtype) for x in body.outputs[1 + carried :]]
     return [*states, *(stacks if history else empty)]
 

@@ -1,6 +1,7 @@
 """Branches and loops. A graph attribute is a function from its inputs to the list of its outputs."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -72,6 +73,17 @@ def if_(cond: Tensor, *, then_branch: Subgraph, else_branch: Subgraph) -> list[V
     return forms.rebuild(iter(parts))
 
 
+def _declared_if_empty(stack: Tensor, declared: Sequence[object] | None) -> Tensor:
+    """A scan output. Sizes that only an iteration could tell are the declared ones if there was none."""
+    count, *sizes = stack.shape
+    if declared is None or len(declared) != len(sizes):
+        return stack
+    for axis, (size, wanted) in enumerate(zip(sizes, declared, strict=True)):
+        if isinstance(wanted, int) and not isinstance(size, int):
+            sizes[axis] = size + wanted * dims.equal(count + size, 0)
+    return ir.reshape(stack, [count, *sizes])
+
+
 @operator("Loop", widen=False, values=True)
 def loop(trip_count: Tensor | None, cond: Tensor | None, *initial: Value, body: Subgraph) -> list[Any]:
     """Run `cond, *states, *scans = body(iteration, cond, *states)`: the final states, then the stacked scans."""
@@ -96,7 +108,9 @@ def loop(trip_count: Tensor | None, cond: Tensor | None, *initial: Value, body: 
     # A value that starts as an optional has the type that the body gives it.
     pairs = zip(forms.rebuild(results), are_optional, strict=True)
     final = [x.get() if isinstance(x, Maybe) and not is_optional else x for x, is_optional in pairs]
-    return [*final, *map(strings.marked, results, are_text)]
+    declared = getattr(body, "declared_shapes", [])[1 + len(initial) :]
+    stacks = [_declared_if_empty(*pair) for pair in itertools.zip_longest(results, declared)]
+    return [*final, *map(strings.marked, stacks, are_text)]
 
 
 def _on_ids(function: Callable[..., list[Tensor]]) -> Callable[..., list[Any]]:

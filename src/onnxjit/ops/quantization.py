@@ -1,5 +1,6 @@
 """Quantising, dequantising, and exact products of quantised tensors."""
 
+import math
 from typing import Any
 
 from onnxjit import ir
@@ -119,7 +120,7 @@ def dynamic_quantize_linear(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """`x` as uint8, with the scale and zero point that cover its range and 0."""
     low, high = (ir.apply(end, ir.reduce(end, x, range(x.rank), keepdims=False), 0) for end in ("min", "max"))
     scale = ir.where(ir.equal(low, high), 1, (high - low) / 255)
-    zero_point = quantized(-low / scale, None, dtypes.U8)
+    zero_point = quantized(ir.where(ir.equal(low, -math.inf), 255, -low / scale), None, dtypes.U8)
     return quantized(x / scale, zero_point, dtypes.U8), scale, zero_point
 
 

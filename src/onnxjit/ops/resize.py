@@ -15,6 +15,7 @@ _HALF_PIXEL = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel")
 _TRANSFORMS = (*_HALF_PIXEL, "asymmetric", "tf_half_pixel_for_nn", "align_corners", "tf_crop_and_resize")
 _ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
 _UNROLLED_TAPS = 8  # a longer filter becomes a reduction
+_NEGLIGIBLE = 2.0**-70  # a weight that even float64 rounds away
 
 
 @dataclass(frozen=True)
@@ -95,8 +96,9 @@ def _taps(axis: _Axis, mode: str, a: float, antialias: bool, exclude_outside: bo
     if exclude_outside or antialias:
         sums = ir.reduce("add", weights, [0])
         weights = weights / ir.where(ir.equal(sums, 0), 1, sums)
-    # A tap without weight must not fetch a neighbour's NaN.
-    return ir.clamp(ir.where(ir.equal(weights, 0), below, pixels), 0, axis.extent - 1), weights
+    # A tap without weight must not fetch a neighbour's NaN, nor make one from zero times infinity.
+    is_idle = ir.equal(weights, 0)
+    return ir.clamp(ir.where(is_idle, below, pixels), 0, axis.extent - 1), ir.where(is_idle, _NEGLIGIBLE, weights)
 
 
 def _filter(x: Tensor, axis: int, pixels: Tensor, weights: Tensor) -> Tensor:

@@ -33,7 +33,11 @@ def _mirrored(half: Tensor, length: Dim) -> Tensor:
     """The whole spectrum of a real signal, from its first half."""
     at = ir.iota(length)
     whole = ir.take(_fitted(half, length // 2 + 1), ir.minimum(at, length - at), 1)
-    return whole if half.shape[2] == 1 else ir.where((2 * at > length)[:, None], conjugate(whole), whole)
+    if half.shape[2] == 1:
+        return whole
+    # The bins that are their own mirror image are real, whatever their imaginary parts hold.
+    is_ignored = (ir.equal(at, 0) | ir.equal(2 * at, length))[:, None] & ir.constant([False, True])
+    return ir.where(is_ignored, 0, ir.where((2 * at > length)[:, None], conjugate(whole), whole))
 
 
 @operator("DFT")

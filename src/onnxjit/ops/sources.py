@@ -4,8 +4,9 @@ import numpy as np
 
 from onnxjit import ir
 from onnxjit.errors import InvalidArgument
-from onnxjit.ir import Tensor, budget, dtypes
+from onnxjit.ir import Tensor, budget, dims, dtypes
 from onnxjit.ir.build import folded
+from onnxjit.ir.values import BOUND_LIMIT
 from onnxjit.ops import strings
 from onnxjit.ops.arguments import require_that
 from onnxjit.ops.casts import element_type
@@ -60,6 +61,7 @@ def range_(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) 
     else:
         count = (limit - start + (delta - ir.clamp(delta, -1, 1))) // delta
     length = ir.bind(count, low=0)
+    ir.require(dims.less(length, BOUND_LIMIT), "it is too long: the limit is 2**40 elements")
     values = ir.cast(ir.cast(ir.iota(length), working) * delta + start, dtype)
     is_short = isinstance(length, int) and length <= budget.FOR_ONE_FOLD and budget.can_keep(length)
     known = ir.known_value(values) if is_short else None
