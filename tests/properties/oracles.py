@@ -39,6 +39,9 @@ def primitives(model, feed):
     """Our operators on NumPy, with every input known and no pass or kernel. None if only a run can tell."""
     if not all(interface.is_plain(x.type) for x in (*model.graph.input, *interface.outputs(model))):
         return None
+    is_fourier = any(node.op_type in ("DFT", "STFT") for node in model.graph.node)
+    if is_fourier and any(np.isinf(x).any() for x in feed.values()):
+        return None  # each algorithm gives its own mix of NaN and infinities
     with ir.Trace(optimistic=False) as trace:
         try:
             outputs = Translator(model, None).outputs({name: ir.constant(x) for name, x in feed.items()})
@@ -65,12 +68,11 @@ def reference(model, feed):
 
 
 def is_undefined(model, feed):
-    """Whether it casts a float to an integer type that lacks it, or takes the Fourier transform of an infinity.
+    """Whether it has an infinite attribute, or casts a float to an integer type that lacks it.
 
-    ONNX defines neither, so engines that agree there only share a processor or an algorithm.
+    ONNX defines neither, so engines that agree there only share a formula or a processor.
     """
-    is_fourier = any(node.op_type in ("DFT", "STFT") for node in model.graph.node)
-    if is_fourier and not all(np.isfinite(x).all() for x in feed.values()):
+    if any(np.isinf(attribute.f) for node in model.graph.node for attribute in node.attribute):
         return True
     with np.errstate(invalid="log", call=(log := io.StringIO())):
         reference(model, feed)

@@ -59,6 +59,15 @@ def test_winograd_keeps_float32_accuracy(sides, taps, dilation, channels, dynami
     check(convolution(w, dilation), x, kernel="winograd", dynamic=sides * dynamic, tolerance=1e-5)
 
 
+def test_winograd_on_an_image_of_one_column():
+    w = noise(3, 3, 16, 16)
+
+    def padded(x):
+        return ir.conv(x, ir.constant(w, x.dtype), [1, 1], [1, 1], [0, 2], [1, 2], 1)
+
+    check(padded, noise(2, 40, 1, 16), kernel="winograd", dynamic=[40], tolerance=1e-5)
+
+
 @pytest.mark.parametrize("target", [t for t in TARGETS if not t.dot_product], ids=lambda target: target.name)
 class TestOnEveryTarget:
     @pytest.mark.parametrize(("groups", "depth"), [(1, 48), (3, 45)])

@@ -211,11 +211,12 @@ class _Convolution:
             # The addresses of a whole row of the tile are worked out at once.
             starts = [at - before for at, before in zip(corner, self.attrs["before"], strict=True)]
             for steps, at in self._positions(starts, [*sizes[:along], 1, *sizes[along + 1 :]]):
-                load = x.at(image, *at, self.group, 0)
+                # From the row's start, because `x.at` drops the index of an axis of size 1, even one in the padding.
+                load, row = x.at(image, *at[:along], 0, *at[along + 1 :], self.group, 0), distances + at[along]
                 assert isinstance(load, Load)
-                addresses = (task.buffer(load.buffer) + load.position).address() + distances * task.value(pitch)
+                addresses = (task.buffer(load.buffer) + load.position).address() + row * task.value(pitch)
                 for axis, (position, extent) in enumerate(zip(at, x.shape[1:], strict=False)):
-                    places = distances + position if axis == along else task.value(position)
+                    places = row if axis == along else task.value(position)
                     addresses = (places.view(U64) < extent).select(addresses, zeros.address())
                 (pixels + dims.flatten(steps, sizes)).store(addresses)
             for slab in task.loop(self.slabs):
