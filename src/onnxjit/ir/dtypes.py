@@ -49,6 +49,11 @@ def widened(dtype: DType) -> DType:
     return F32 if is_float(dtype) else I8 if is_signed(dtype) else U8 if is_integer(dtype) else dtype
 
 
+def bits_type(dtype: DType) -> DType:
+    """The unsigned integer of the same size."""
+    return np.dtype(f"u{dtype.itemsize}")
+
+
 def limits(dtype: DType) -> tuple[Any, Any]:
     """The lowest and highest finite values."""
     if dtype == BOOL:

@@ -1,40 +1,14 @@
 """Conversions between element types, with the meaning of `ir.primitives.convert`."""
 
-import functools
 import math
-from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
 
 from onnxjit.backends.cpu.values import Value
+from onnxjit.backends.small_floats import format_of
 from onnxjit.ir import DType, dtypes
 from onnxjit.ir.dtypes import BF16, F16, F32, I32, I64, U8, U32
-
-
-class _Format(NamedTuple):
-    """A small float type. Codes are bit patterns without the sign."""
-
-    mantissa_bits: int
-    bias: int
-    sign_bit: int  # its value, or 0 for an unsigned type
-    largest: int
-    overflow: int  # what infinity becomes
-    nan: int
-    has_denormals: bool
-
-
-@functools.cache
-def _format(dtype: DType) -> _Format:
-    info = ml_dtypes.finfo(dtype)
-
-    def code(number: float) -> int:
-        with np.errstate(all="ignore"):
-            return int(np.array(number, F32).astype(dtype).view(f"u{dtype.itemsize}"))
-
-    sign_bit = 1 << (info.bits - 1) if float(info.min) < 0 else 0
-    special = code(float(info.max)), code(math.inf), code(math.nan)
-    return _Format(info.nmant, code(1) >> info.nmant, sign_bit, *special, has_denormals=bool(sign_bit))
 
 
 def _decode(x: Value) -> Value:
@@ -43,10 +17,10 @@ def _decode(x: Value) -> Value:
         return x.derived(
             f"fpext {half} {x.function.assign(f'bitcast {x} to {half}')} to {half.replace('half', 'float')}", F32
         )
-    bits = x.view(np.dtype(f"u{x.dtype.itemsize}")).to(I32)
+    bits = x.view(dtypes.bits_type(x.dtype)).to(I32)
     if x.dtype == BF16:
         return (bits << 16).view(F32)
-    form = _format(x.dtype)
+    form = format_of(x.dtype)
     code = bits & (form.sign_bit - 1)
     value = ((code << (23 - form.mantissa_bits)) + ((127 - form.bias) << 23)).view(F32)
     tiny = code.to(F32) * 2.0 ** (1 - form.bias - form.mantissa_bits) if form.has_denormals else 2.0**-form.bias
@@ -65,7 +39,7 @@ def _encode(x: Value, dtype: DType) -> Value:
         return x.derived(
             f"bitcast {half} {x.function.assign(f'fptrunc {x} to {half}')} to {half.replace('half', 'i16')}", F16
         )
-    form, info, integer = _format(dtype), np.finfo(x.dtype), I32 if x.dtype == F32 else I64
+    form, info, integer = format_of(dtype), np.finfo(x.dtype), I32 if x.dtype == F32 else I64
     size, dropped = abs(x), info.nmant - form.mantissa_bits
     bits = size.view(integer)
     tie = (bits >> dropped) & 1 if form.mantissa_bits else 1
@@ -84,7 +58,7 @@ def _encode(x: Value, dtype: DType) -> Value:
         is_negative = is_negative & code.differs(0)
     code = is_negative.select(code | form.sign_bit, code)
     is_nan = x.differs(x) if form.sign_bit else ~(x > 0)
-    return is_nan.select(form.nan, code).to(np.dtype(f"u{dtype.itemsize}")).view(dtype)
+    return is_nan.select(form.nan, code).to(dtypes.bits_type(dtype)).view(dtype)
 
 
 def _truncate(x: Value, dtype: DType) -> Value:

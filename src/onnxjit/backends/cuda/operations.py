@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from onnxjit.backends.cuda.source import Value
-from onnxjit.backends.gpu.casts import bits_type
 from onnxjit.ir import DType, dtypes
 from onnxjit.ir.dtypes import BOOL, F32, I32, U8
 
@@ -51,7 +50,7 @@ def _integer_division(a: Value, b: Value) -> tuple[Value, Value]:
     It divides magnitudes. Triton takes any dividend that rises by ones for positive, and lets neighbours share results.
     """
     is_zero = b.equals(0)
-    dividend, divisor = (OPERATIONS["abs"](x).view(bits_type(x.dtype)) for x in (a, is_zero.select(1, b)))
+    dividend, divisor = (OPERATIONS["abs"](x).view(dtypes.bits_type(x.dtype)) for x in (a, is_zero.select(1, b)))
     quotient = (dividend // divisor).view(a.dtype)
     quotient = (a < 0).differs(b < 0).select(quotient.like(0) - quotient, quotient)
     return is_zero.select(0, quotient), is_zero.select(0, a - quotient * b)

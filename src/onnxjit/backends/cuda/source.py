@@ -13,7 +13,6 @@ import numpy as np
 
 from onnxjit.backends.cuda.target import Code, Target
 from onnxjit.backends.gpu.arguments import Arguments
-from onnxjit.backends.gpu.casts import bits_type
 from onnxjit.backends.gpu.interface import Launch
 from onnxjit.ir import Dim, DType, Shape, Symbol, dims, dtypes
 from onnxjit.ir.dtypes import BF16, BOOL, F16, I32, I64, U8
@@ -23,7 +22,7 @@ NARROW = (F16, BF16)
 
 
 def held_as(dtype: DType) -> DType:
-    return bits_type(dtype) if dtypes.is_storage(dtype) and dtype not in NARROW else dtype
+    return dtypes.bits_type(dtype) if dtypes.is_storage(dtype) and dtype not in NARROW else dtype
 
 
 def type_name(dtype: DType) -> str:
@@ -164,7 +163,7 @@ class Source:
         array = np.asarray(number).astype(dtype)
         is_odd = dtype.kind == "f" and (not np.isfinite(array) or (array == 0 and np.signbit(array)))
         if is_odd or dtypes.is_storage(dtype):
-            return self.literal(array.view(bits_type(dtype)), bits_type(dtype)).view(dtype)
+            return self.literal(array.view(dtypes.bits_type(dtype)), dtypes.bits_type(dtype)).view(dtype)
         return self.pure(f"tl.full((), {array.item()!r}, {type_name(dtype)})", [], dtype)
 
     def variable(self, first: Value, shape: Sequence[int]) -> Variable:

@@ -13,7 +13,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from onnxjit.backends.cpu.casts import _format
+from onnxjit.backends.small_floats import format_of
 from onnxjit.ir import DType, dtypes, primitives
 from onnxjit.ir.dtypes import BF16, BOOL, F32, I32, I64, U8
 from onnxjit.ir.scalar import Apply, Literal, Scalar
@@ -50,15 +50,11 @@ class Term:
         return self if dtype == self.dtype else Term(Apply(dtype, "bitcast", (self.scalar,)))
 
 
-def bits_type(dtype: DType) -> DType:
-    return np.dtype(f"u{dtype.itemsize}")
-
-
 def _decode(x: Term) -> Term:
-    bits = x.view(bits_type(x.dtype)).to(I32)
+    bits = x.view(dtypes.bits_type(x.dtype)).to(I32)
     if x.dtype == BF16:
         return bits("shl", 16).view(F32)
-    form = _format(x.dtype)
+    form = format_of(x.dtype)
     code = bits("and", form.sign_bit - 1)
     value = code("shl", 23 - form.mantissa_bits)("add", (127 - form.bias) << 23).view(F32)
     tiny = code.to(F32)("mul", 2.0 ** (1 - form.bias - form.mantissa_bits)) if form.has_denormals else 2.0**-form.bias
@@ -71,7 +67,7 @@ def _decode(x: Term) -> Term:
 
 
 def _encode(x: Term, dtype: DType) -> Term:
-    form, info, integer = _format(dtype), np.finfo(x.dtype), I32 if x.dtype == F32 else I64
+    form, info, integer = format_of(dtype), np.finfo(x.dtype), I32 if x.dtype == F32 else I64
     size, dropped = x("abs"), info.nmant - form.mantissa_bits
     bits = size.view(integer)
     tie = bits("shr", dropped)("and", 1) if form.mantissa_bits else 1
@@ -90,7 +86,7 @@ def _encode(x: Term, dtype: DType) -> Term:
         is_negative = is_negative("and", code.above(0))
     is_number = x("eq", x) if form.sign_bit else x.above(0)
     code = code.unless(is_negative, code("or", form.sign_bit)).unless(is_number("not"), form.nan)
-    return code.to(bits_type(dtype)).view(dtype)
+    return code.to(dtypes.bits_type(dtype)).view(dtype)
 
 
 def _convert(x: Term, dtype: DType) -> Term:

@@ -79,8 +79,8 @@ def literal(value: Any, dtype: DType) -> str:
     number = np.asarray(value).astype(dtype)
     if dtype in (F32, F64) and math.isfinite(number):
         return f"({float(number).hex()}{'f' * (dtype == F32)})"
-    bits = int(number.view(f"u{dtype.itemsize}"))
-    return f"as_{c_type(dtype)}(({c_type(np.dtype(f'u{dtype.itemsize}'))}){bits}UL)"
+    word = dtypes.bits_type(dtype)
+    return f"as_{c_type(dtype)}(({c_type(word)}){int(number.view(word))}UL)"
 
 
 def operation(primitive: str, dtype: DType, operands: Sequence[str]) -> str:

@@ -10,7 +10,7 @@ def _bits(x: Tensor) -> Tensor:
     """A uint64 that is equal where `x` is, and for every NaN."""
     if x.dtype.kind != "f":
         return ir.bitcast(ir.cast(x, dtypes.I64), dtypes.U64)
-    bits = ir.cast(ir.bitcast(x, np.dtype(f"u{x.dtype.itemsize}")), dtypes.U64)
+    bits = ir.cast(ir.bitcast(x, dtypes.bits_type(x.dtype)), dtypes.U64)
     return ir.where(ir.equal(x, x), ir.where(ir.equal(x, 0), 0, bits), 2**64 - 1)
 
 

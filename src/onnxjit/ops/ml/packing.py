@@ -18,13 +18,9 @@ from onnxjit.ops.ml.lookup import look_up
 SET_BITS = 32
 
 
-def _unsigned(dtype: DType) -> DType:
-    return np.dtype(f"u{dtype.itemsize}")
-
-
 def _ordered(x: Tensor) -> Tensor:
     """Unsigned integers in the order of these floats. Only NaN can become the lowest or the highest."""
-    bits, top = ir.bitcast(x, _unsigned(x.dtype)), 8 * x.dtype.itemsize - 1
+    bits, top = ir.bitcast(x, dtypes.bits_type(x.dtype)), 8 * x.dtype.itemsize - 1
     return bits ^ ((0 - (bits >> top)) | 1 << top)
 
 
@@ -73,7 +69,7 @@ def _split_sets(trees: Ensemble, dtype: DType) -> tuple[Ensemble, np.ndarray, np
 
 def _number_keys(x: Tensor, codes: np.ndarray) -> Tensor:
     """A code is twice a feature, plus one if NaN is high."""
-    picked, word = ir.take(x, ir.constant(codes // 2), 1), _unsigned(x.dtype)
+    picked, word = ir.take(x, ir.constant(codes // 2), 1), dtypes.bits_type(x.dtype)
     return ir.where(ir.equal(picked, picked), _ordered(picked), ir.constant(-(codes % 2), word))
 
 
@@ -82,7 +78,7 @@ def _category_keys(x: Tensor, categories: np.ndarray, features: np.ndarray, word
     table = ir.constant(categories), ir.constant(np.arange(len(categories)), dtypes.U32)
     numbers = look_up(ir.take(x, ir.constant(used), 1), *table, ir.constant(2**32 - 1, dtypes.U32))
     bit = ir.take(numbers, ir.constant(places), 1) - ir.constant(words * SET_BITS, dtypes.U32)
-    return ir.cast(ir.where(bit < SET_BITS, ir.constant(1, dtypes.U32) << bit, 0), _unsigned(x.dtype))
+    return ir.cast(ir.where(bit < SET_BITS, ir.constant(1, dtypes.U32) << bit, 0), dtypes.bits_type(x.dtype))
 
 
 def _tests(x: Tensor, trees: Ensemble) -> tuple[Ensemble, Tensor, np.ndarray, list[np.ndarray]]:

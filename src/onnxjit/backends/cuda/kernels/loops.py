@@ -11,7 +11,7 @@ from onnxjit.backends.cuda.target import Target
 from onnxjit.backends.gpu.interface import Launch
 from onnxjit.ir import Dim, Shape, Symbol, dims
 from onnxjit.ir.plan import Kernel
-from onnxjit.ir.scalar import Access, Buffer, Given, Load, Scalar, Store, substitute, walk
+from onnxjit.ir.scalar import Access, Given, Load, Scalar, Store, substitute, walk
 
 TRANSPOSED_COLUMNS = 64
 
@@ -100,15 +100,6 @@ def finishing(output: Access, result: Scalar) -> Access:
     """An epilogue, with `result` for the anchor's result."""
     given: dict[Scalar, Scalar] = {scalar: result for scalar in walk(output.value) if isinstance(scalar, Given)}
     return Access(output.axes, substitute(output.value, {}, given))
-
-
-def element(buffer: Buffer, *index: Dim) -> Load:
-    return Load(buffer.dtype, buffer, dims.flatten(index, buffer.shape))
-
-
-def storing(buffer: Buffer, *index: Dim, value: Scalar | None = None) -> Store:
-    """Without a `value`, the one that the kernel gives."""
-    return Store(buffer.dtype, buffer, dims.flatten(index, buffer.shape), value or Given(buffer.dtype))
 
 
 def loop(target: Target, kernel: Kernel) -> list[Launch]:

@@ -9,6 +9,7 @@ from onnxjit.backends.cuda.kernels.rows import Layout, Rows
 from onnxjit.backends.cuda.render import write
 from onnxjit.backends.cuda.source import Span, Value
 from onnxjit.backends.cuda.target import Target
+from onnxjit.backends.gpu import accesses
 from onnxjit.backends.gpu.interface import Launch, Scratch
 from onnxjit.ir import Dim, dims
 from onnxjit.ir.dtypes import F64
@@ -94,7 +95,7 @@ def _in_three_launches(layout: Layout, kernel: Kernel) -> list[Launch]:
     rows = Rows(layout, "normalize_sums", parts)
     moments = _Moments.of(rows, x)
     for plane, total in enumerate([moments.sum(), moments.squares_about(rows.source.literal(0, F64))]):
-        write(rows.source, loops.storing(partial, plane, *rows.index, rows.part), [rows.span], total)
+        write(rows.source, accesses.store(partial, (plane, *rows.index, rows.part)), [rows.span], total)
     launches = rows.launches()
 
     # Each channel of a group adds up the sums of the whole group, so that the last launch needs no division.
@@ -107,19 +108,19 @@ def _in_three_launches(layout: Layout, kernel: Kernel) -> list[Launch]:
         def term(index: tuple[Dim, ...]) -> Scalar:
             sibling = loops.unflatten(shape, (channels, index[-2]))
             place = [sibling[axis] if axis in channels else index[axis] for axis in range(len(shape))]
-            return loops.element(partial, plane, *place, index[-1])
+            return accesses.load(partial, (plane, *place, index[-1]))
 
         return rows.combined("add", F64, lambda span: rows.read(Access.over(terms, term), span)) / length
 
     mean = average(0) if kernel.attrs["centre"] else length.like(0)
     for plane, value in enumerate(_statistics(kernel, mean, average(1) - mean * mean)):
-        write(rows.source, loops.storing(statistics, plane, *rows.index[:-2]), [rows.span], value)
+        write(rows.source, accesses.store(statistics, (plane, *rows.index[:-2])), [rows.span], value)
     launches += rows.launches()
 
     index = kernel.output.axes
     result, row = x.at(*index), [0 if axis in layout.axes else at for axis, at in enumerate(index)]
     for plane, primitive in list(enumerate(["sub", "sub", "mul"]))[0 if kernel.attrs["centre"] else 2 :]:
-        result = Apply(x.dtype, primitive, (result, loops.element(statistics, plane, *row)))
+        result = Apply(x.dtype, primitive, (result, accesses.load(statistics, (plane, *row))))
     return launches + loops.each(target, loops.finishing(kernel.output, result), "normalize_apply")
 
 

@@ -2,14 +2,13 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from onnxjit.backends.cuda import operations, tiles
 from onnxjit.backends.cuda.kernels import loops
 from onnxjit.backends.cuda.kernels.rows import Layout, Rows
 from onnxjit.backends.cuda.render import read, write
 from onnxjit.backends.cuda.source import Source, Span, Value
 from onnxjit.backends.cuda.target import Target
+from onnxjit.backends.gpu import accesses
 from onnxjit.backends.gpu.interface import Launch, Repeat, Scratch
 from onnxjit.ir import DType, Symbol, dims, dtypes
 from onnxjit.ir.dtypes import I32, I64
@@ -40,7 +39,7 @@ def _key(x: Value, descending: bool) -> Value:
         bits = x.view(dtype)
         key = x.differs(x).select(high, (bits < 0).select(bits.like(low) - bits, bits))
     else:
-        key = x.view(dtype) ^ low if x.dtype == np.dtype(f"u{dtype.itemsize}") else x.to(dtype)
+        key = x.view(dtype) ^ low if x.dtype == dtypes.bits_type(dtype) else x.to(dtype)
     return ~key if descending else key
 
 
@@ -103,7 +102,9 @@ def sort(target: Target, x: Access, descending: bool = False) -> Sorted:
     merges = [Repeat(level, [_merge_runs(target, keys, positions, level)])] if levels != 0 else []
 
     def last_half(buffer: Scratch) -> Access:
-        return Access.over(x.shape, lambda at: loops.element(buffer, levels % 2, dims.flatten(at[:-1], outer), at[-1]))
+        return Access.over(
+            x.shape, lambda at: accesses.load(buffer, (levels % 2, dims.flatten(at[:-1], outer), at[-1]))
+        )
 
     return Sorted([_sort_runs(target, x, descending, keys, positions), *merges], last_half(keys), last_half(positions))
 

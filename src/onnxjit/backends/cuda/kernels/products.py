@@ -12,6 +12,7 @@ from onnxjit.backends.cuda.render import read, write
 from onnxjit.backends.cuda.source import Source, Span, Value
 from onnxjit.backends.cuda.target import Target
 from onnxjit.backends.cuda.tiles import Tile
+from onnxjit.backends.gpu import accesses
 from onnxjit.backends.gpu.interface import Launch, Scratch
 from onnxjit.ir import Dim, DType, Shape, dims, dtypes
 from onnxjit.ir.plan import Kernel
@@ -77,10 +78,10 @@ def _with_tile(target: Target, product: Product, tile: Tile) -> list[Launch]:
     if parts < 2:
         return _tiled(target, product, tile, 1, lambda _, index: output.at(*index))
     partial = Scratch(dtypes.widened(product.operand), (parts, *output.shape))
-    terms: list[Scalar] = [loops.element(partial, part, *output.axes) for part in range(parts)]
+    terms: list[Scalar] = [accesses.load(partial, (part, *output.axes)) for part in range(parts)]
     total = functools.reduce(lambda a, b: Apply(partial.dtype, "add", (a, b)), terms)
     return [
-        *_tiled(target, product, tile, parts, lambda part, index: loops.storing(partial, part, *index)),
+        *_tiled(target, product, tile, parts, lambda part, index: accesses.store(partial, (part, *index))),
         *loops.each(target, loops.finishing(output, total), f"{product.name}_sum"),
     ]
 
@@ -127,7 +128,7 @@ def conv(target: Target, kernel: Kernel) -> list[Launch]:
 
     def left(group: Dim, row: Dim, at: Dim) -> Scalar:
         *tap, channel = dims.unflatten(at, field)
-        return window.tapped(x, kernel.attrs, dims.unflatten(row, pixels), tap, group * field[-1] + channel, 0)
+        return accesses.tapped(x, kernel.attrs, dims.unflatten(row, pixels), tap, group * field[-1] + channel, 0)
 
     def right(group: Dim, at: Dim, column: Dim) -> Scalar:
         return w.at(*dims.unflatten(at, field), group * filters + column)

@@ -5,6 +5,7 @@ from onnxjit.backends.cuda.kernels import loops, products
 from onnxjit.backends.cuda.render import Renderer, read, write
 from onnxjit.backends.cuda.source import Source
 from onnxjit.backends.cuda.target import Target
+from onnxjit.backends.gpu import accesses
 from onnxjit.backends.gpu.interface import Launch, Repeat, Scratch
 from onnxjit.ir import Symbol, dims
 from onnxjit.ir.dtypes import I64
@@ -29,12 +30,12 @@ def _phase(target: Target, kernel: Kernel, states: Scratch, turn: Symbol, number
     size = tiles.power_of_two(hidden, DEPTH, side)
     for block in source.loop(dims.ceil_div(hidden, size)):
         ours, theirs = products.depth_spans(source, block, size, hidden)
-        left = loops.element(states, old % 2, multiplied, *here, ours.index)
+        left = accesses.load(states, (old % 2, multiplied, *here, ours.index))
         for total, offset in zip(sums, offsets, strict=True):
             right = w.at(direction, theirs.index, offset + columns.index)
             total.set(operations.dot(*products.operands(source, left, right, rows, ours, theirs, columns), total.get()))
 
-    before = [loops.element(states, old % 2, n, *here, columns.index) for n in range(dims.estimate(states.shape[1]))]
+    before = [accesses.load(states, (old % 2, n, *here, columns.index)) for n in range(dims.estimate(states.shape[1]))]
     inputs = [
         *(x.at(step, *here, gate, columns.index) for gate in range(dims.estimate(gates))),
         *(Given(x.dtype, n) for n in range(len(sums))),
@@ -46,7 +47,7 @@ def _phase(target: Target, kernel: Kernel, states: Scratch, turn: Symbol, number
     pairs = zip(inline(cell, inputs), before, strict=True)
     after = [is_live.select(renderer.value(new), renderer.value(kept)) for new, kept in pairs]
     for n, value in enumerate(after):
-        write(source, loops.storing(states, (old + 1) % 2, n, *here, columns.index), spans, value)
+        write(source, accesses.store(states, ((old + 1) % 2, n, *here, columns.index)), spans, value)
     if number == len(phases) - 1:
         write(source, kernel.output.at(step, *here, columns.index), spans, is_live.select(after[0], 0))
     return source.launch(4, 3)
@@ -57,10 +58,10 @@ def recurrent(target: Target, kernel: Kernel) -> list[Launch | Repeat]:
     (x, _, initial, *_), phases = kernel.operands, len(kernel.attrs["phases"])
     steps, states = x.shape[0], Scratch(x.dtype, (2, *initial.shape))
     turn, index = Symbol("turn", extent=steps), index_symbols(initial.shape)
-    first = Access(index, loops.storing(states, 0, *index, value=initial.at(*index)))
+    first = Access(index, accesses.store(states, (0, *index), initial.at(*index)))
     last = Access(index, kernel.output.at(steps + index[0], *index[1:]))
     return [
         *loops.each(target, first),
         Repeat(turn, [_phase(target, kernel, states, turn, number) for number in range(phases)]),
-        *loops.each(target, loops.finishing(last, loops.element(states, steps * phases % 2, *index))),
+        *loops.each(target, loops.finishing(last, accesses.load(states, (steps * phases % 2, *index)))),
     ]

@@ -1,13 +1,13 @@
 """Reductions, softmax and running totals."""
 
 from onnxjit.backends.cuda import operations, tiles
-from onnxjit.backends.cuda.kernels import loops
 from onnxjit.backends.cuda.kernels.choices import either
 from onnxjit.backends.cuda.kernels.rows import Layout, Rows
 from onnxjit.backends.cuda.operations import OPERATIONS
 from onnxjit.backends.cuda.render import write
 from onnxjit.backends.cuda.source import Span, Value
 from onnxjit.backends.cuda.target import Target
+from onnxjit.backends.gpu import accesses
 from onnxjit.backends.gpu.interface import Launch, Scratch
 from onnxjit.ir import Dim, dtypes
 from onnxjit.ir.plan import Kernel
@@ -27,10 +27,8 @@ def reduce(target: Target, kernel: Kernel) -> list[Launch]:
 
     def split() -> list[Launch]:
         partial = Scratch(x.dtype, (layout.parts, *output.shape))
-        stores = Access.over(partial.shape, lambda index: loops.storing(partial, *index))
-        loads = Access.over(partial.shape, lambda index: loops.element(partial, *index))
-        first = launches(layout, x, stores, layout.parts)
-        return [*first, *launches(Layout.of(target, partial.shape, [0]), loads, output)]
+        first = launches(layout, x, accesses.writing(partial), layout.parts)
+        return [*first, *launches(Layout.of(target, partial.shape, [0]), accesses.reading(partial), output)]
 
     return either(layout.should_split, split, lambda: launches(layout, x, output))
 

@@ -2,35 +2,22 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from onnxjit.backends.cuda import operations, tiles
 from onnxjit.backends.cuda.render import read, write
 from onnxjit.backends.cuda.source import Source, Span, Value
 from onnxjit.backends.cuda.target import Target
+from onnxjit.backends.gpu.accesses import tapped
 from onnxjit.backends.gpu.interface import Launch
-from onnxjit.ir import Dim, Shape, dims, dtypes, scalar
+from onnxjit.ir import Shape, dims, dtypes
 from onnxjit.ir.plan import Kernel
-from onnxjit.ir.scalar import Access, Literal, Scalar
 
 UNROLLED_TAPS = 9  # whose loads are in flight together
 CHANNELS = 64  # in a tile. Triton gives each thread its own copy of a row this short, and shares a longer one.
 
 Step = Callable[[Source, Value, Shape, Shape, tuple[Span, Span]], Value]  # from a total, a pixel and a tap
-
-
-def tapped(x: Access, attrs: Mapping[str, Any], pixel: Shape, tap: Sequence[Dim], channel: Dim, fill: Any) -> Scalar:
-    """What one tap of the window at an output's `pixel` sees."""
-    steps = zip(pixel[1:], attrs["strides"], tap, attrs["dilations"], attrs["before"], strict=True)
-    place = [at * stride + offset * gap - before for at, stride, offset, gap, before in steps]
-    value, padding = x.at(pixel[0], *place, channel), Literal(x.dtype, fill)
-    for at, extent, before, after in zip(place, x.shape[1:-1], attrs["before"], attrs["after"], strict=True):
-        if before != 0:
-            value = scalar.either(at, value, padding)
-        if after != 0:
-            value = scalar.either(extent - 1 - at, value, padding)
-    return value
 
 
 def _slide(target: Target, name: str, kernel: Kernel, taps: Shape, start: Any, step: Step) -> list[Launch]:

@@ -1,8 +1,9 @@
 """Attention as two products and a softmax, a band of queries at a time, so that memory is linear in the length."""
 
+from onnxjit.backends.gpu import accesses
 from onnxjit.backends.gpu.casts import Term
 from onnxjit.backends.gpu.interface import Launch, Repeat, Scratch
-from onnxjit.backends.opencl.kernels import accesses, reductions
+from onnxjit.backends.opencl.kernels import reductions
 from onnxjit.backends.opencl.kernels.products import product_of
 from onnxjit.backends.opencl.limits import Limits
 from onnxjit.ir import Shape, Symbol, dims

@@ -1,7 +1,7 @@
 """Decision trees. A work-item takes one row down one part's trees."""
 
+from onnxjit.backends.gpu.accesses import load, store
 from onnxjit.backends.gpu.interface import Launch, Scratch
-from onnxjit.backends.opencl.kernels.accesses import load, store
 from onnxjit.backends.opencl.limits import Limits
 from onnxjit.backends.opencl.render import apply, render
 from onnxjit.backends.opencl.writer import Writer

@@ -1,9 +1,9 @@
 """Running totals and sorting."""
 
 from onnxjit.backends.cpu.kernels.axes import interleave
+from onnxjit.backends.gpu import accesses
 from onnxjit.backends.gpu.casts import Term
 from onnxjit.backends.gpu.interface import Launch, Repeat, Scratch
-from onnxjit.backends.opencl.kernels import accesses
 from onnxjit.backends.opencl.kernels.rows import Rows, team_size
 from onnxjit.backends.opencl.limits import Limits
 from onnxjit.backends.opencl.render import apply, render

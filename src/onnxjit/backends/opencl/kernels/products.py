@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from onnxjit.backends.gpu import accesses
 from onnxjit.backends.gpu.interface import Launch, Scratch
-from onnxjit.backends.opencl.kernels import accesses, reductions
+from onnxjit.backends.opencl.kernels import reductions
 from onnxjit.backends.opencl.limits import Limits
 from onnxjit.backends.opencl.operations import wrapping
 from onnxjit.backends.opencl.render import render

@@ -1,7 +1,7 @@
 """Recurrent cells. Each phase of each step is a product over all rows and directions, and then the cell."""
 
+from onnxjit.backends.gpu.accesses import load, store, writing
 from onnxjit.backends.gpu.interface import Launch, Repeat, Scratch
-from onnxjit.backends.opencl.kernels.accesses import load, store, writing
 from onnxjit.backends.opencl.kernels.loops import each_element
 from onnxjit.backends.opencl.kernels.products import product_of
 from onnxjit.backends.opencl.limits import Limits

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from onnxjit.backends.cpu.kernels.axes import interleave, simplest
+from onnxjit.backends.gpu import accesses
 from onnxjit.backends.gpu.interface import Launch, Scratch
-from onnxjit.backends.opencl.kernels import accesses
 from onnxjit.backends.opencl.kernels.rows import Rows, team_size
 from onnxjit.backends.opencl.limits import Limits
 from onnxjit.backends.opencl.operations import literal

@@ -1,30 +1,17 @@
 """Convolution and pooling, channels-last."""
 
-from collections.abc import Mapping
-from typing import Any
-
+from onnxjit.backends.gpu.accesses import tapped
 from onnxjit.backends.gpu.interface import Launch
 from onnxjit.backends.opencl.kernels.products import Operand, Product, multiply
 from onnxjit.backends.opencl.limits import Limits
 from onnxjit.backends.opencl.render import apply, render
 from onnxjit.backends.opencl.writer import Writer
-from onnxjit.ir import Dim, Shape, dims, dtypes
+from onnxjit.ir import Shape, dims, dtypes
 from onnxjit.ir.plan import Kernel
-from onnxjit.ir.scalar import Access, Apply, Literal, Scalar, either
+from onnxjit.ir.scalar import Apply, Scalar
 
 FEW_FILTERS = 4  # in a group: no more would leave most of a tile empty
 SHORT_DEPTH = 256  # terms that one work-item may add alone
-
-
-def _under(x: Access, attrs: Mapping[str, Any], pixel: Shape, tap: Shape, channel: Dim, fill: Any) -> Scalar:
-    """The element under one tap of the window at an output's `pixel`, which starts with the batch's index."""
-    steps = zip(pixel[1:], attrs["strides"], tap, attrs["dilations"], attrs["before"], strict=True)
-    place = [at * stride + number * dilation - before for at, stride, number, dilation, before in steps]
-    value, padding = x.at(pixel[0], *place, channel), Literal(x.dtype, fill)
-    for position, extent, before, after in zip(place, x.shape[1:], attrs["before"], attrs["after"], strict=False):
-        value = value if after == 0 else either(extent - 1 - position, value, padding)
-        value = value if before == 0 else either(position, value, padding)
-    return value
 
 
 def window(limits: Limits, kernel: Kernel) -> list[Launch]:
@@ -33,7 +20,7 @@ def window(limits: Limits, kernel: Kernel) -> list[Launch]:
     with w.items(kernel.output.shape) as index:
         total = w.variable(x.dtype, identity)
         with w.nest(kernel.attrs["kernel"]) as tap:
-            value = render(w, _under(x, kernel.attrs, index[:-1], tap, index[-1], identity))
+            value = render(w, tapped(x, kernel.attrs, index[:-1], tap, index[-1], identity))
             w.line(f"{total} = {apply(w, combiner, x.dtype, total, value)};")
         render(w, kernel.output.at(*index), total)
     return [w.launch()]
@@ -45,7 +32,7 @@ def conv(limits: Limits, kernel: Kernel) -> list[Launch]:
     depth, filters, pixels = weights.shape[:-1], dims.estimate(weights.shape[-1]) // groups, output.shape[:-1]
 
     def image(group: Shape, pixel: Shape, k: Shape) -> Scalar:
-        return _under(x, kernel.attrs, pixel, k[:-1], group[0] * depth[-1] + k[-1], 0)
+        return tapped(x, kernel.attrs, pixel, k[:-1], group[0] * depth[-1] + k[-1], 0)
 
     def weight(group: Shape, column: Shape, k: Shape) -> Scalar:
         return weights.at(*k, group[0] * filters + column[0])
