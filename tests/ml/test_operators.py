@@ -69,6 +69,7 @@ FEATURES = {
     "scaler": ("Scaler", [X], {"offset": numbers(4), "scale": numbers(4, 1)}),
     "scaler-integers": ("Scaler", [rows(3, dtype=np.int64)], {"offset": [0.5], "scale": [3.0]}),
     **{norm: ("Normalizer", [np.vstack([X, 0 * X[:1]])], {"norm": norm}) for norm in ("MAX", "L1", "L2")},
+    "MAX-missing": ("Normalizer", [np.float32([[np.nan, 2, -4], [1, np.nan, 4]])], {"norm": "MAX"}),
     "binarizer": ("Binarizer", [X], {"threshold": 0.25}),
     "imputer": ("Imputer", [rows(19)], {"imputed_value_floats": numbers(4), "replaced_value_float": np.nan}),
     "imputer-integers": (

@@ -65,7 +65,7 @@ def test_dropout_follows_a_run_time_switch(training):
 
 
 def test_bad_arguments_are_refused():
-    with pytest.raises(InvalidArgument, match="none or tanh, got 'fast'"):
+    with pytest.raises(InvalidArgument, match="one of none, tanh, got 'fast'"):
         run('y = Gelu<approximate="fast">(x)', x=noise(2))
     with pytest.raises(InvalidArgument, match="ratio must be"):
         run("y = Dropout(x, ratio, training)", x=noise(2), ratio=np.array(1, np.float32), training=np.array(True))

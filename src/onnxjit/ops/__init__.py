@@ -20,7 +20,6 @@ from onnxjit.ops import (
     indexing,
     linear,
     logic,
-    maps,
     microsoft,
     ml,
     ngrams,

@@ -4,9 +4,8 @@ import math
 from collections.abc import Callable
 
 from onnxjit import ir
-from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Tensor, dtypes
-from onnxjit.ops.arguments import require_that
+from onnxjit.ops.arguments import check_option, require_that
 from onnxjit.ops.arithmetic import exp, expm1, in_floats, log1p, log_sum_of_shifted, tanh
 from onnxjit.ops.randomness import unit_noise
 from onnxjit.ops.reductions import extreme_position
@@ -83,10 +82,9 @@ def hard_swish(x: Tensor) -> Tensor:
 @operator("Gelu")
 def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
     """x times the normal distribution function of x, or its "tanh" approximation."""
+    check_option("approximate", approximate, ("none", "tanh"))
     if approximate == "none":
         return 0.5 * x * (1 + ir.apply("erf", x * math.sqrt(0.5)))
-    if approximate != "tanh":
-        raise InvalidArgument(f"approximate must be none or tanh, got {approximate!r}")
     # (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative u.
     slope = 2 * math.sqrt(2 / math.pi)
     return x * sigmoid(x * (slope + 0.044715 * slope * (x * x)))

@@ -1,8 +1,23 @@
-"""Reading the small tensors that operators take as arguments."""
+"""Reading the arguments of operators: small tensors, and attributes that name an option."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, TypeVar
 
 from onnxjit import ir
 from onnxjit.errors import InvalidArgument, Unsupported
 from onnxjit.ir import Dim, Tensor, dims, dtypes, limits
+
+Item = TypeVar("Item")
+
+
+def check_option(name: str, value: Any, options: Collection[Any]) -> None:
+    if value not in options:
+        raise InvalidArgument(f"{name} must be one of {', '.join(map(str, options))}, got {value!r}")
+
+
+def meaning_of(name: str, value: Any, meanings: Mapping[Any, Item]) -> Item:
+    check_option(name, value, meanings)
+    return meanings[value]
 
 
 def static_ints(tensor: Tensor | None) -> list[int]:

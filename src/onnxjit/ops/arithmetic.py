@@ -4,8 +4,8 @@ import functools
 from collections.abc import Callable, Sequence
 
 from onnxjit import ir
-from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Tensor, dtypes
+from onnxjit.ops.arguments import check_option
 from onnxjit.ops.registry import operator
 
 
@@ -129,8 +129,7 @@ def div(a: Tensor, b: Tensor) -> Tensor:
 @operator("Mod")
 def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
     """The remainder of a / b, with the sign of b, or with `fmod` that of a."""
-    if fmod not in (0, 1):
-        raise InvalidArgument(f"fmod must be 0 or 1, got {fmod}")
+    check_option("fmod", fmod, (0, 1))
     rest = ir.apply("rem", a, b)
     if fmod:
         return rest

@@ -7,6 +7,7 @@ from onnxjit import ir
 from onnxjit.errors import InvalidArgument, Unsupported
 from onnxjit.ir import DType, Tensor, dtypes
 from onnxjit.ops import text
+from onnxjit.ops.arguments import check_option
 from onnxjit.ops.registry import operator
 from onnxjit.ops.strings import Strings
 
@@ -44,8 +45,7 @@ def convert(x: Tensor, dtype: DType, saturate: bool = True, round_mode: str = "u
 
 def _to_power_of_two(x: Tensor, dtype: DType, saturate: bool, round_mode: str) -> Tensor:
     """float8e8m0 is the exponent field of a float32, with 255 for NaN."""
-    if round_mode not in _ROUNDING_CARRY:
-        raise InvalidArgument(f"round_mode must be up, down or nearest, got {round_mode!r}")
+    check_option("round_mode", round_mode, _ROUNDING_CARRY)
     inside = ir.clamp(abs(x), *dtypes.limits(dtype))
     bits = ir.bitcast(inside, dtypes.I32)
     # The smallest power is subnormal as a float32, so its fraction starts one bit lower.

@@ -6,6 +6,7 @@ from onnxjit import ir
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Dim, Tensor, dims, dtypes
 from onnxjit.ir.transposed import conv_transposed
+from onnxjit.ops.arguments import check_option
 from onnxjit.ops.registry import operator
 from onnxjit.ops.sliding import Ints, Window, channels_first, channels_last, is_same, per_axis, spatial_shape
 
@@ -180,8 +181,7 @@ def causal_conv_with_state(
     dilation: int = 1,
 ) -> tuple[Tensor, Tensor]:
     """A depthwise convolution of x [N, C, length] over earlier samples, and the history for the next call."""
-    if activation not in ("none", "silu", "swish"):
-        raise InvalidArgument(f"activation must be none, silu or swish, got {activation!r}")
+    check_option("activation", activation, ("none", "silu", "swish"))
     ir.require(x.rank == 3, "expected an input of rank 3, got {}", x.rank)
     window, (batch, channels, length) = _filter_window(x, weight, None, None, [dilation], None), x.shape
     weight, history = ir.conform(weight, (channels, 1, *window.kernel), "the filter"), window.spans[0] - 1

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from onnxjit import ir
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Shape, Tensor, dims, dtypes
+from onnxjit.ops.arguments import check_option
 from onnxjit.ops.registry import operator
 
 
@@ -71,12 +72,11 @@ def _scatter_mean(data: Tensor, positions: Sequence[Tensor], updates: Tensor) ->
 def _scatter(data: Tensor, positions: Sequence[Tensor], updates: Tensor, reduction: str) -> Tensor:
     if updates.dtype != data.dtype:
         raise InvalidArgument(f"updates must have the data's type {data.dtype.name}, got {updates.dtype.name}")
+    check_option("reduction", reduction, ("none", "add", "mul", "max", "min", "mean"))
     if reduction == "none":
         return ir.scatter(data, positions, updates)
     if reduction == "mean":
         return _scatter_mean(data, positions, updates)
-    if reduction not in ("add", "mul", "max", "min"):
-        raise InvalidArgument(f"reduction must be none, add, mul, max, min or mean, got {reduction!r}")
     if data.dtype == dtypes.BOOL:
         reduction = "max" if reduction in ("add", "max") else "min"
     return ir.store_as(ir.scatter(ir.widen(data), positions, ir.widen(updates), reduction), data.dtype)
@@ -115,8 +115,7 @@ def tensor_scatter(
     past_cache: Tensor, update: Tensor, write_indices: Tensor | None = None, *, axis: int = -2, mode: str = "linear"
 ) -> Tensor:
     """A copy of the cache with each sample's `update` written along `axis` from its write index."""
-    if mode not in ("linear", "circular"):
-        raise InvalidArgument(f"mode must be linear or circular, got {mode!r}")
+    check_option("mode", mode, ("linear", "circular"))
     shape, axis = past_cache.shape, ir.axis_of(axis, past_cache.rank)
     ir.require(axis > 0, "axis cannot be 0, which is the batch")
     ir.require(update.rank == len(shape), "update must have the cache's rank {}, got {}", len(shape), update.rank)

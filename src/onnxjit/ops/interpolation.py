@@ -6,16 +6,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from onnxjit import ir
-from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Dim, Tensor, budget
 from onnxjit.ir.build import folded
 
 RADIUS = {"linear": 1, "cubic": 2}  # how far each filter reaches, in pixels
-
-
-def check_option(name: str, value: str, options: Iterable[str]) -> None:
-    if value not in options:
-        raise InvalidArgument(f"{name} must be one of {', '.join(options)}, got {value!r}")
 
 
 def table_positions(count: Dim) -> Tensor:

@@ -3,8 +3,8 @@
 import math
 
 from onnxjit import ir
-from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Tensor, dtypes
+from onnxjit.ops.arguments import check_option
 from onnxjit.ops.registry import operator
 
 
@@ -91,6 +91,5 @@ def bitwise_xor(a: Tensor, b: Tensor) -> Tensor:
 @operator("BitShift")
 def bit_shift(x: Tensor, y: Tensor, *, direction: str) -> Tensor:
     """x moved by y bits. A negative or too large y moves every bit out."""
-    if direction not in ("LEFT", "RIGHT"):
-        raise InvalidArgument(f"direction must be LEFT or RIGHT, got {direction!r}")
+    check_option("direction", direction, ("LEFT", "RIGHT"))
     return x << y if direction == "LEFT" else x >> y

@@ -8,16 +8,12 @@ from onnxjit import ir
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Tensor, dims, dtypes
 from onnxjit.ops import strings
-from onnxjit.ops.ml.lookup import look_up
+from onnxjit.ops.arguments import check_option
+from onnxjit.ops.lookup import positions
 from onnxjit.ops.registry import operator
 from onnxjit.ops.strings import Strings
 
 Grams = dict[int, tuple[np.ndarray, np.ndarray]]  # for each length: the n-grams as rows, and their numbers in the pool
-
-
-def positions(x: Tensor, distinct: np.ndarray) -> Tensor:
-    """Where each element is among some distinct integers, or their count if it is not."""
-    return look_up(x, ir.constant(distinct), ir.constant(np.arange(distinct.size)), ir.constant(distinct.size))
 
 
 def _grams(pool: np.ndarray, starts: Sequence[int], count: int) -> Grams:
@@ -70,8 +66,7 @@ def tf_idf_vectorizer(
     weights: Sequence[float] = (),
 ) -> Tensor:
     """How often each n-gram of a pool occurs in each row, or whether it does, times its weight."""
-    if mode not in ("TF", "IDF", "TFIDF"):
-        raise InvalidArgument(f"mode must be TF, IDF or TFIDF, got {mode!r}")
+    check_option("mode", mode, ("TF", "IDF", "TFIDF"))
     if not 0 < min_gram_length <= max_gram_length or max_skip_count < 0 or min(ngram_indexes, default=-1) < 0:
         raise InvalidArgument("it needs 0 < min_gram_length <= max_gram_length, and no negative count or index")
     ir.require(x.rank <= 2, "expected shape [C] or [N, C], got rank {}", x.rank)

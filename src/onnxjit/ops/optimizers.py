@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from onnxjit import ir
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Tensor
+from onnxjit.ops.arguments import check_option
 from onnxjit.ops.registry import operator
 
 _DOMAIN = "ai.onnx.preview.training"
@@ -37,8 +38,7 @@ def momentum(
     rate: Tensor, step: Tensor, *inputs: Tensor, alpha: float, beta: float, mode: str, norm_coefficient: float
 ) -> list[Tensor]:
     """Descent along a decaying sum of the gradients."""
-    if mode not in ("standard", "nesterov"):
-        raise InvalidArgument(f"mode must be standard or nesterov, got {mode!r}")
+    check_option("mode", mode, ("standard", "nesterov"))
 
     def update(rate: Tensor, step: Tensor, x: Tensor, gradient: Tensor, velocity: Tensor) -> Sequence[Tensor]:
         velocity = alpha * velocity + ir.where(step > 0, beta * gradient, gradient)

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from onnxjit import ir
-from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Dim, Tensor, dims, dtypes
-from onnxjit.ops.arguments import as_dim, static_ints
+from onnxjit.ops.arguments import as_dim, check_option, static_ints
 from onnxjit.ops.registry import operator
 
 
@@ -49,10 +48,9 @@ def pad(
     amounts, count = ir.as_dims(pads), len(chosen)
     ir.require(len(amounts) == 2 * count, "expected {} pads, two for each axis, got {}", 2 * count, len(amounts))
     before, after = (_on_every_axis(half, chosen, data.rank) for half in (amounts[:count], amounts[count:]))
+    check_option("mode", mode, ("constant", "edge", "reflect", "wrap"))
     if mode == "constant":
         return ir.pad(data, before, after, 0 if constant_value is None or constant_value.size == 0 else constant_value)
-    if mode not in ("edge", "reflect", "wrap"):
-        raise InvalidArgument(f"mode must be constant, edge, reflect or wrap, got {mode!r}")
     indices = []
     for axis, (low, high) in enumerate(zip(before, after, strict=True)):
         start = dims.maximum(-low, 0)

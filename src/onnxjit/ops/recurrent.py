@@ -9,6 +9,7 @@ from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Shape, Tensor, dims, dtypes
 from onnxjit.ir.anchors import Step
 from onnxjit.ops.activations import softplus
+from onnxjit.ops.arguments import check_option
 from onnxjit.ops.registry import operator
 
 Scalars = Sequence[Tensor]
@@ -106,8 +107,7 @@ def _layer(
     hidden_size: int | None,
     layout: int,
 ) -> _Layer:
-    if direction not in _BACKWARD:
-        raise InvalidArgument(f"direction must be one of {', '.join(_BACKWARD)}, got {direction!r}")
+    check_option("direction", direction, _BACKWARD)
     if (x.rank, w.rank, r.rank) != (3, 3, 3):
         raise InvalidArgument(f"X, W and R must have rank 3, got {x}, {w} and {r}")
     x, directions = ir.move_axis(x, 0, 1) if layout else x, len(_BACKWARD[direction])

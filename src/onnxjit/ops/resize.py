@@ -8,7 +8,8 @@ import numpy as np
 from onnxjit import ir
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Dim, DType, Tensor, dims, dtypes
-from onnxjit.ops.interpolation import RADIUS, check_option, filter_weight, table_positions, total
+from onnxjit.ops.arguments import check_option
+from onnxjit.ops.interpolation import RADIUS, filter_weight, table_positions, total
 from onnxjit.ops.registry import operator
 
 _HALF_PIXEL = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel")

@@ -9,8 +9,9 @@ import numpy as np
 
 from onnxjit import ir
 from onnxjit.ir import Dim, Tensor, dims, dtypes
+from onnxjit.ops.arguments import check_option
 from onnxjit.ops.indexing import require_nonnegative
-from onnxjit.ops.interpolation import RADIUS, check_option, filter_weight, total
+from onnxjit.ops.interpolation import RADIUS, filter_weight, total
 from onnxjit.ops.registry import operator
 from onnxjit.ops.sliding import channels_first, channels_last
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from onnxjit import ir
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Dim, Tensor, dims, dtypes, limits
-from onnxjit.ops.arguments import from_attribute, of_static_size, static_ints
+from onnxjit.ops.arguments import check_option, from_attribute, of_static_size, static_ints
 from onnxjit.ops.containers import Value
 from onnxjit.ops.registry import operator
 
@@ -203,8 +203,7 @@ def _slice_by_attributes(data: Tensor, *, starts: list[int], ends: list[int], ax
 def _check_blocks(x: Tensor, blocksize: int, mode: str) -> None:
     if x.rank != 4 or blocksize < 1:
         raise InvalidArgument(f"expected an input of rank 4 and a positive blocksize, got {x} and {blocksize}")
-    if mode not in ("DCR", "CRD"):
-        raise InvalidArgument(f"mode must be DCR or CRD, got {mode!r}")
+    check_option("mode", mode, ("DCR", "CRD"))
 
 
 @operator("DepthToSpace", widen=False)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from onnxjit import ir
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Dim, Shape, Tensor, dims
+from onnxjit.ops.arguments import check_option
 
 Ints = Sequence[int] | None
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
@@ -109,6 +110,5 @@ class Window:
 
 
 def is_same(auto_pad: str) -> bool:
-    if auto_pad and auto_pad not in _AUTO_PADS:
-        raise InvalidArgument(f"auto_pad must be one of {', '.join(_AUTO_PADS)}, got {auto_pad!r}")
+    check_option("auto_pad", auto_pad or "NOTSET", _AUTO_PADS)
     return auto_pad.startswith("SAME")

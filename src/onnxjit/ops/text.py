@@ -7,6 +7,7 @@ from onnxjit import ir
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir import DType, Tensor, dims, dtypes
 from onnxjit.ir.control import Results
+from onnxjit.ops.arguments import check_option
 from onnxjit.ops.registry import operator
 from onnxjit.ops.strings import Strings
 from onnxjit.runtime.host import prepared
@@ -64,8 +65,7 @@ def string_normalizer(
     stopwords: Sequence[str] = (),
 ) -> Strings:
     """The strings that are no stop words, in a chosen case. Unicode's rules serve for every locale."""
-    if case_change_action not in ("NONE", "LOWER", "UPPER"):
-        raise InvalidArgument(f"case_change_action must be NONE, LOWER or UPPER, got {case_change_action!r}")
+    check_option("case_change_action", case_change_action, ("NONE", "LOWER", "UPPER"))
     ir.require(x.rank in (1, 2), "expected shape [C] or [1, C], got rank {}", x.rank)
     row = ir.conform(x.ids, [*[1] * (x.rank - 1), x.shape[-1]], "the input")
     count = None if stopwords else dims.maximum(row.size, 1)
@@ -90,7 +90,6 @@ def tokenizer(
 @operator("ImageDecoder")
 def image_decoder(encoded_stream: Tensor, *, pixel_format: str = "RGB") -> Tensor:
     """The pixels [height, width, channels] of an image file's bytes. It needs Pillow."""
-    if pixel_format not in ("RGB", "BGR", "Grayscale"):
-        raise InvalidArgument(f"pixel_format must be RGB, BGR or Grayscale, got {pixel_format!r}")
+    check_option("pixel_format", pixel_format, ("RGB", "BGR", "Grayscale"))
     sizes = (None, None, 1 if pixel_format == "Grayscale" else 3)
     return _call("images.decode", [encoded_stream], [(sizes, dtypes.U8)], pixel_format=pixel_format)[0]

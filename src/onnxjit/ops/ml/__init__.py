@@ -1,3 +1,3 @@
 """The `ai.onnx.ml` operators."""
 
-from onnxjit.ops.ml import encoders, features, linear, svm, trees
+from onnxjit.ops.ml import encoders, features, linear, maps, svm, trees

@@ -9,7 +9,7 @@ from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Tensor, dtypes
 from onnxjit.ops import strings
 from onnxjit.ops.arguments import require_that
-from onnxjit.ops.ml.lookup import look_up
+from onnxjit.ops.lookup import look_up
 from onnxjit.ops.ml.scores import DOMAIN, Floats, Ints, Texts, vector
 from onnxjit.ops.registry import operator
 from onnxjit.ops.strings import Strings

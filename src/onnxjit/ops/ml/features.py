@@ -1,8 +1,11 @@
 """Preparing numeric features."""
 
+import math
+
 from onnxjit import ir
 from onnxjit.ir import Tensor, dims, dtypes
-from onnxjit.ops.ml.scores import DOMAIN, Floats, Ints, chosen, vector
+from onnxjit.ops.arguments import meaning_of
+from onnxjit.ops.ml.scores import DOMAIN, Floats, Ints, vector
 from onnxjit.ops.registry import operator
 
 
@@ -30,11 +33,11 @@ def normalizer(x: Tensor, *, norm: str = "MAX") -> Tensor:
     """Each row divided by its MAX, L1 or L2 norm, unless that is 0. MAX is the largest value, not magnitude."""
     x, axes = ir.cast(x, dtypes.F32), [min(x.rank - 1, 1)]
     norms = {
-        "MAX": lambda: ir.reduce("max", x, axes),
+        "MAX": lambda: ir.reduce("max", ir.where(ir.equal(x, x), x, -math.inf), axes),  # NaN is passed over
         "L1": lambda: ir.reduce("add", abs(x), axes),
         "L2": lambda: ir.apply("sqrt", ir.reduce("add", x * x, axes)),
     }
-    size = chosen(norms, norm, "norm")()
+    size = meaning_of("norm", norm, norms)()
     return x / ir.where(ir.equal(size, 0), 1, size)
 
 

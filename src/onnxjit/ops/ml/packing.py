@@ -12,8 +12,8 @@ from onnxjit import ir
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir import DType, Tensor, dims, dtypes
 from onnxjit.ir.forest import THRESHOLD, Trees, forest
+from onnxjit.ops.lookup import look_up
 from onnxjit.ops.ml.ensemble import GT, GTE, LT, MEMBER, Ensemble, with_sets
-from onnxjit.ops.ml.lookup import look_up
 
 SET_BITS = 32
 

@@ -1,8 +1,8 @@
 """What the classifiers and regressors share: rows of features in, labels and transformed scores out."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from onnxjit import ir
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir import DType, Tensor, dims, dtypes
 from onnxjit.ops import strings
+from onnxjit.ops.arguments import check_option, meaning_of
 from onnxjit.ops.reductions import extreme_position
 from onnxjit.ops.strings import Strings
 
@@ -17,7 +18,6 @@ DOMAIN = "ai.onnx.ml"
 Floats = Sequence[float] | None
 Ints = Sequence[int] | None
 Texts = Sequence[str] | None
-Item = TypeVar("Item")
 
 
 def vector(values: Any, dtype: DType = dtypes.F32) -> np.ndarray:
@@ -34,12 +34,6 @@ def matrix(values: Floats, rows: int, name: str) -> np.ndarray:
 
 def counted(values: Floats, count: int, name: str) -> Tensor:
     return ir.conform(ir.constant(vector(values)), [count], name)
-
-
-def chosen(options: Mapping[Any, Item], choice: Any, name: str) -> Item:
-    if choice not in options:
-        raise InvalidArgument(f"{name} must be one of {', '.join(map(str, options))}, got {choice!r}")
-    return options[choice]
 
 
 def as_rows(x: Tensor, dtype: DType = dtypes.F32, features: int | None = None) -> Tensor:
@@ -101,13 +95,13 @@ TRANSFORMS: dict[str, Callable[[Tensor], Tensor]] = {
 
 def transformed(scores: Tensor, post_transform: str) -> Tensor:
     """As in onnxruntime, only PROBIT applies to a single score."""
-    transform = chosen(TRANSFORMS, post_transform, "post_transform")
+    transform = meaning_of("post_transform", post_transform, TRANSFORMS)
     return scores if scores.shape[1] == 1 and post_transform != "PROBIT" else transform(scores)
 
 
 def both_classes(score: Tensor, post_transform: str, is_probability: bool) -> Tensor:
     """The two scores of a classifier that computes only the second: a probability, or else a margin."""
-    chosen(TRANSFORMS, post_transform, "post_transform")
+    check_option("post_transform", post_transform, TRANSFORMS)
     first = 1 - score if is_probability and post_transform != "LOGISTIC" else -score
     both = ir.where(ir.constant([True, False]), first, score)
     return transformed(both, post_transform) if post_transform in ("LOGISTIC", "PROBIT") else both

@@ -6,6 +6,7 @@ import numpy as np
 
 from onnxjit import ir
 from onnxjit.ir import Tensor, dtypes
+from onnxjit.ops.arguments import meaning_of
 from onnxjit.ops.ml.linear import linear_scores
 from onnxjit.ops.ml.scores import (
     DOMAIN,
@@ -15,7 +16,6 @@ from onnxjit.ops.ml.scores import (
     Texts,
     as_rows,
     both_classes,
-    chosen,
     counted,
     matrix,
     transformed,
@@ -48,7 +48,7 @@ def _similarities(x: Tensor, support_vectors: Floats, count: int, kernel_type: s
         "RBF": radial,
         "SIGMOID": lambda: ir.apply("tanh", gamma * (x @ columns) + offset),
     }
-    return chosen(kernels, kernel_type, "kernel_type")()
+    return meaning_of("kernel_type", kernel_type, kernels)()
 
 
 @operator("SVMRegressor", domain=DOMAIN)

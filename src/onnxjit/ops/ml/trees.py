@@ -8,6 +8,7 @@ import numpy as np
 from onnxjit import ir
 from onnxjit.errors import InvalidArgument
 from onnxjit.ir import Tensor, dtypes
+from onnxjit.ops.arguments import meaning_of
 from onnxjit.ops.ml import packing
 from onnxjit.ops.ml.ensemble import MEMBER, Ensemble
 from onnxjit.ops.ml.scores import (
@@ -18,7 +19,6 @@ from onnxjit.ops.ml.scores import (
     Texts,
     as_rows,
     both_classes,
-    chosen,
     transformed,
     vector,
 )
@@ -150,7 +150,7 @@ def _precision(x: Tensor) -> ir.DType:
 
 
 def _aggregated(x: Tensor, trees: Ensemble, function: str, targets: int) -> Tensor:
-    combiner = chosen(_COMBINERS, function, "aggregate_function")
+    combiner = meaning_of("aggregate_function", function, _COMBINERS)
     totals = packing.scores(as_rows(x, _precision(x)), trees, combiner, targets)
     return totals / len(trees.roots) if function == "AVERAGE" else totals
 
@@ -167,9 +167,9 @@ def tree_ensemble(
     x: Tensor, *, aggregate_function: int = 1, n_targets: int = 0, post_transform: int = 0, **attributes: Any
 ) -> Tensor:
     """For each target, the average, sum, min or max of the leaves that each row reaches."""
-    function = chosen(dict(enumerate(_COMBINERS)), aggregate_function, "aggregate_function")
+    function = meaning_of("aggregate_function", aggregate_function, dict(enumerate(_COMBINERS)))
     scores = ir.cast(_aggregated(x, _by_positions(attributes), function, n_targets), x.dtype)
-    return transformed(scores, chosen(dict(enumerate(TRANSFORMS)), post_transform, "post_transform"))
+    return transformed(scores, meaning_of("post_transform", post_transform, dict(enumerate(TRANSFORMS))))
 
 
 @operator("TreeEnsembleRegressor", domain=DOMAIN, columns=True)

@@ -1,4 +1,4 @@
-"""The operators of `ai.onnx.ml` that make or read maps."""
+"""The operators that make or read maps."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,11 +11,11 @@ from onnxjit.ir import Tensor, dims, dtypes
 from onnxjit.ops import strings, text
 from onnxjit.ops.arguments import require_that
 from onnxjit.ops.containers import Map
-from onnxjit.ops.ngrams import positions
+from onnxjit.ops.lookup import positions
+from onnxjit.ops.ml.scores import DOMAIN
 from onnxjit.ops.registry import operator
 from onnxjit.ops.strings import Strings
 
-_DOMAIN = "ai.onnx.ml"
 _CASTS = {"TO_FLOAT": dtypes.F32, "TO_INT64": dtypes.I64}
 
 
@@ -24,7 +24,7 @@ def _placed(values: Tensor, at: Tensor, count: int, fill: Any) -> Tensor:
     return ir.scatter(ir.full([count + 1], fill, values.dtype), [ir.minimum(at, count)], values)[:count]
 
 
-@operator("ZipMap", domain=_DOMAIN)
+@operator("ZipMap", domain=DOMAIN)
 def zip_map(x: Tensor, *, classlabels_int64s: Sequence[int] = (), classlabels_strings: Sequence[str] = ()) -> Map:
     """For each row, a map from the labels to its values."""
     if bool(classlabels_int64s) == bool(classlabels_strings):
@@ -39,7 +39,7 @@ def zip_map(x: Tensor, *, classlabels_int64s: Sequence[int] = (), classlabels_st
     return Map(strings.constant(keys) if classlabels_strings else ir.constant(keys, dtypes.I64), values)
 
 
-@operator("DictVectorizer", domain=_DOMAIN, values=True)
+@operator("DictVectorizer", domain=DOMAIN, values=True)
 def dict_vectorizer(
     x: Map, *, int64_vocabulary: Sequence[int] = (), string_vocabulary: Sequence[str] = ()
 ) -> Tensor | Strings:
@@ -52,7 +52,7 @@ def dict_vectorizer(
     return strings.marked(ir.take(found, ir.constant(columns[None]), 0), isinstance(x.values, Strings))
 
 
-@operator("CastMap", domain=_DOMAIN, values=True)
+@operator("CastMap", domain=DOMAIN, values=True)
 def cast_map(x: Map, *, cast_to: str = "TO_FLOAT", map_form: str = "DENSE", max_map: int = 1) -> Tensor | Strings:
     """One row of a map's values, in the order of their keys or, if SPARSE, at those positions."""
     if cast_to not in (*_CASTS, "TO_STRING") or map_form not in ("DENSE", "SPARSE"):

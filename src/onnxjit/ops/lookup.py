@@ -64,3 +64,8 @@ def look_up(x: Tensor, keys: Tensor, values: Tensor, default: Tensor, last: bool
     stored = ir.static_value(values)[:: -1 if last else 1][positions[owners]]
     found_key, found = (ir.gather(ir.constant(table), [slot]) for table in (distinct[owners], stored))
     return ir.where(ir.equal(found_key, wanted), found, default)
+
+
+def positions(x: Tensor, distinct: np.ndarray) -> Tensor:
+    """Where each element is among some distinct integers, or their count if it is not."""
+    return look_up(x, ir.constant(distinct), ir.constant(np.arange(distinct.size)), ir.constant(distinct.size))
