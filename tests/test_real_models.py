@@ -8,9 +8,10 @@ import onnxruntime
 import pytest
 
 import onnxjit
+from onnxjit.cli.contest import worst_error
 
 sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
-CASES, race = importlib.import_module("cases").CASES, importlib.import_module("race")
+CASES = importlib.import_module("cases").CASES
 ON_OPENCL = ["resnet50", "mobilenetv3", "minilm-mixed", "bilstm", "vae-decoder"]
 
 
@@ -30,4 +31,4 @@ def test_model_agrees_with_onnxruntime(name, providers, request):
         onnxruntime.InferenceSession(case.model(), options),
     )
     ours, theirs = ([session.run(None, feed) for feed in case.feeds] for session in sessions)
-    assert race.worst_error(ours, theirs) <= case.tolerance
+    assert worst_error(ours, theirs) <= case.tolerance

@@ -12,11 +12,12 @@ from export import networks
 from export.machines import CORTEX_A53, CORTEX_A76, HOST, NEHALEM, Example, needs_x86_linux
 
 import onnxjit
+from onnxjit.cli.contest import worst_error
 
 pytestmark = needs_x86_linux
 
 sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
-CASES, race = importlib.import_module("cases").CASES, importlib.import_module("race")
+CASES = importlib.import_module("cases").CASES
 MAX_MOBILENET_BYTES = 200_000
 
 
@@ -60,5 +61,5 @@ def test_real_models(name, machine, tmp_path, request):
         pytest.skip("needs a download; run with --full")
     case = CASES[name]
     example, expected = Example(Path(case.model()), tmp_path, machine), reference(case.model(), case.feeds[0])
-    assert race.worst_error([example.run(case.feeds[0], len(expected))], [expected]) <= case.tolerance
+    assert worst_error([example.run(case.feeds[0], len(expected))], [expected]) <= case.tolerance
     assert name != "mobilenetv3" or example.code.stat().st_size < MAX_MOBILENET_BYTES

@@ -14,6 +14,7 @@ from models import model, noise, run_model
 from peer import onnxruntime
 
 import onnxjit
+from onnxjit.cli.contest import worst_error
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 sys.path.append(str(BENCHMARKS))
@@ -97,4 +98,4 @@ def test_pretrained_model(name, request):
     case = CASES[name]
     sessions = onnxjit.InferenceSession(case.model()), onnxruntime.InferenceSession(case.model())
     ours, theirs = ([session.run(None, feed) for feed in case.feeds] for session in sessions)
-    assert importlib.import_module("race").worst_error(ours, theirs) <= case.tolerance
+    assert worst_error(ours, theirs) <= case.tolerance
