@@ -5,7 +5,7 @@ from typing import Any
 
 from onnxjit import compiler
 from onnxjit.api import environment, traced
-from onnxjit.api.engine import MAX_CALLS, Programs, Settings
+from onnxjit.api.engine import Programs, Settings
 from onnxjit.api.providers import Provider
 from onnxjit.errors import Fail
 from onnxjit.ir import Tensor
@@ -46,10 +46,7 @@ class Compiled(Programs):
                 outputs = program.run(call, feed, into=_kept(call) if keeps else None)
             except WrongVariant:
                 continue
-            if not variant.values:
-                if len(self._calls) >= MAX_CALLS:
-                    self._calls.clear()
-                self._calls[key] = call
+            self._remember(key, variant, call)
             return outputs, call
         raise Fail("no variant of the function accepts these arguments")
 

@@ -110,6 +110,13 @@ class Programs(abc.ABC):
             if variant not in tried:
                 yield variant, found
 
+    def _remember(self, key: tuple[Any, ...], variant: Variant, call: Call) -> None:
+        """Let inputs like these skip the search, unless their values chose the program."""
+        if not variant.values:
+            if len(self._calls) >= MAX_CALLS:
+                self._calls.clear()
+            self._calls[key] = call
+
     def _load(self, variant: Variant) -> Program | list[str]:
         artifact = self._artifact(variant)
         if "needs" in artifact.description:
@@ -231,10 +238,7 @@ class Engine(Programs):
                 outputs = program.run(call, arrays, stop, timings, into)
             except WrongVariant:
                 continue
-            if not variant.values:
-                if len(self._calls) >= MAX_CALLS:
-                    self._calls.clear()
-                self._calls[key] = call
+            self._remember(key, variant, call)
             return outputs
         raise Fail("no variant of the model accepts this feed")
 

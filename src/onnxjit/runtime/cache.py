@@ -58,7 +58,7 @@ def folder() -> Path:
     return Path(os.environ.get("ONNXJIT_CACHE_DIR") or base / "onnxjit")
 
 
-def _limit() -> int:
+def limit_bytes() -> int:
     setting = os.environ.get("ONNXJIT_CACHE_MB") or str(DEFAULT_LIMIT_MB)
     if not setting.isdecimal():
         raise InvalidArgument(f"ONNXJIT_CACHE_MB must be a whole number of megabytes, got {setting!r}")
@@ -131,16 +131,21 @@ def _write(path: Path, *parts: Any) -> None:
         partial.unlink(missing_ok=True)
 
 
+def files() -> dict[Path, int]:
+    """The size of each of the cache's files, the most recently used first."""
+    found = []
+    for entry in os.scandir(folder()) if folder().exists() else ():
+        with contextlib.suppress(FileNotFoundError):  # another process is evicting
+            if re.fullmatch(_OUR_NAMES, entry.name):
+                found.append((entry.stat().st_mtime_ns, entry.stat().st_size, entry.path))
+    return {Path(path): size for _, size, path in sorted(found, reverse=True)}
+
+
 def _evict(room: int) -> None:
     """Delete the least recently used files until the rest fit in `room` bytes."""
-    files = []
-    for entry in os.scandir(folder()):
-        with contextlib.suppress(FileNotFoundError):  # another process is evicting too
-            if re.fullmatch(_OUR_NAMES, entry.name):
-                files.append((entry.stat().st_mtime_ns, entry.stat().st_size, entry.path))
-    for _, size, path in sorted(files, reverse=True):
+    for path, size in files().items():
         if (room := room - size) < 0:
-            Path(path).unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
 
 
 def _make_room(size: int, limit: int) -> None:
@@ -156,7 +161,7 @@ def _make_room(size: int, limit: int) -> None:
 def store(key: Any, artifact: Artifact) -> None:
     weights_name = checksum(artifact.weights) if artifact.weights.size else None
     content = json.dumps([artifact.description, weights_name]).encode() + b"\n" + artifact.code
-    size, limit = CHECKSUM_LENGTH + len(content) + artifact.weights.size, _limit()
+    size, limit = CHECKSUM_LENGTH + len(content) + artifact.weights.size, limit_bytes()
     if size > limit:
         return
     with contextlib.suppress(OSError):
