@@ -22,6 +22,14 @@ def test_a_convolution_block_agrees_with_finite_differences():
     assert_allclose((dx * u).sum() + (dw * v).sum(), (above - below) / 2e-6, rtol=1e-6)
 
 
+def test_the_side_that_is_not_chosen_gives_no_nan():
+    entropy = grad(lambda x: ops.where(x > 0, x * ops.log(x), 0.0).sum())
+    assert_allclose(entropy(np.array([-1, 0, 0.5])), [0, 0, np.log(0.5) + 1])
+    skipping = grad(lambda w, x: ops.where(ops.is_nan(x), 0.0, ops.tanh(x * w)).sum())
+    assert_allclose(skipping(np.array(0.5), np.array([np.nan, 2])), 2 / np.cosh(1) ** 2)
+    assert np.isnan(grad(lambda w, x: ops.where(w > 0, x * w, 0.0).sum())(np.ones(1), np.full(1, np.nan))).all()
+
+
 def test_gradients_are_nested_like_the_argument():
     x, weights = noise(3), {"w": noise(3, seed=1), "rest": [noise(2)]}
     (loss, extra), found = value_and_grad(lambda p, x: ((p["w"] * x).sum(), -x), has_aux=True)(weights, x)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from onnxjit import ir
-from onnxjit.autodiff.rules import rule
+from onnxjit.autodiff.rules import rule, where_it_matters
 from onnxjit.autodiff.sweep import no_gradient
 from onnxjit.ir import Tensor, dtypes
 
@@ -73,11 +73,10 @@ def _bounded(node: Tensor, dy: Tensor, position: int) -> Tensor | None:
 
 @rule(*_UNBOUNDED)
 def _unbounded(node: Tensor, dy: Tensor, position: int) -> Tensor | None:
-    """An element that does not matter passes nothing back, whatever its slope."""
     dx = _UNBOUNDED[node.primitive][position](dy, node, *node.inputs)
-    if node.primitive == "div" and ir.uniform(node.inputs[1]):
+    if dx is None or (node.primitive == "div" and ir.uniform(node.inputs[1])):
         return dx
-    return ir.where(ir.equal(dy, 0) & ~ir.equal(dx, dx), 0, dx)
+    return where_it_matters(dy, dx)
 
 
 @rule("max", "min")

@@ -31,6 +31,11 @@ def rule(*primitives: str) -> Callable[[OperandRule], OperandRule]:
     return register
 
 
+def where_it_matters(dy: Tensor, dx: Tensor) -> Tensor:
+    """`dx`, except that an element whose cotangent is 0 passes nothing back, even along an infinite or NaN slope."""
+    return ir.where(ir.equal(dy, 0) & ~ir.equal(dx, dx), 0, dx)
+
+
 def zero_for(x: Tensor) -> Tensor:
     return ir.full(x.shape, 0, dtypes.widened(x.dtype))
 

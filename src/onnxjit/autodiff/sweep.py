@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from onnxjit import ir
-from onnxjit.autodiff.rules import RULES, or_zeros
+from onnxjit.autodiff.rules import RULES, or_zeros, where_it_matters
 from onnxjit.errors import InvalidArgument, Unsupported
-from onnxjit.ir import Tensor, dtypes
+from onnxjit.ir import Tensor, dtypes, primitives
 from onnxjit.ir.graph import ancestors, current_trace
 
 _STEPS = ("floor", "ceil", "round")
+# Their slopes are finite unless an operand is not, so their rules leave out `where_it_matters`, which is not free.
+_FINITE_SLOPES = ("mul", "rem", "logistic", "tanh", "erf", "sin", "cos", "atan", "asinh")
 
 
 def variable(x: Tensor) -> Tensor:
@@ -50,6 +52,17 @@ def _varying(nodes: Sequence[Tensor], sources: Sequence[Tensor]) -> tuple[set[Te
     return floats, integers
 
 
+def _sides_of_choices(nodes: Sequence[Tensor]) -> set[Tensor]:
+    """What a Where chooses among, and the elementwise work that leads to it. Their unchosen elements may be NaN."""
+    sides: set[Tensor] = set()
+    for node in reversed(nodes):
+        if node.primitive == "select":
+            sides.update(node.inputs[1:])
+        elif node in sides and node.primitive in primitives.ELEMENTWISE | primitives.MOVEMENT:
+            sides.update(node.inputs)
+    return sides
+
+
 def pull_back(
     outputs: Sequence[Tensor], cotangents: Sequence[Tensor | None], wrt: Sequence[Tensor]
 ) -> list[Tensor | None]:
@@ -57,6 +70,7 @@ def pull_back(
     seeds = [(y, dy) for y, dy in zip(outputs, cotangents, strict=True) if dy is not None]
     nodes = _nodes_between(wrt, [y for y, _ in seeds])
     varying, integers = _varying(nodes, wrt)
+    sides = _sides_of_choices(nodes)
     totals: dict[Tensor, Any] = {}  # a branch or a loop has a dict, by the index of each result
 
     def add(x: Tensor, dx: Tensor) -> None:
@@ -80,6 +94,8 @@ def pull_back(
         with current_trace().at(node.origin):
             for position, dx in zip(wanted, RULES[node.primitive](node, totals[node], wanted), strict=True):
                 if dx is not None:
+                    if node.primitive in _FINITE_SLOPES and node in sides:
+                        dx = where_it_matters(totals[node], dx)
                     add(node.inputs[position], ir.conform(dx, node.inputs[position].shape, "a gradient"))
     return [totals.get(x) for x in wrt]
 
