@@ -28,6 +28,20 @@ def test_operators_agree_with_numpy(dtype):
         assert y.dtype in ((dtype, bool) if dtype == ml_dtypes.bfloat16 else (wanted.dtype,))
 
 
+def test_masks_add_and_multiply_as_in_numpy():
+    def masks(x):
+        return (x > 0) + (x < -1), (x > 0) * (x < 2), (x > 0) * True, (x > 0) * 2
+
+    x = np.arange(-3.0, 4.0)
+    for y, expected in zip(jit(masks)(x), masks(x), strict=True):
+        assert_array_equal(y, expected, strict=True)
+
+
+def test_an_unsupported_type_is_named():
+    with pytest.raises(InvalidArgument, match="complex64 is not supported"):
+        jit(lambda x: x.astype(np.complex64))(noise(2))
+
+
 def test_indexing_agrees_with_numpy():
     def picks(x, i):
         basic = [x[1], x[-1, ::-2], x[..., None, 1:], x[np.int64(0)], *x]

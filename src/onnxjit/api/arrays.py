@@ -55,6 +55,11 @@ def _from_numbers(value: Any, dtype: np.dtype[Any] | None) -> np.ndarray:
     return array
 
 
+def element_type(spelled: Any) -> np.dtype[Any]:
+    """The type that NumPy reads `spelled` as, if a program can hold it."""
+    return dense(np.empty(0, spelled)).dtype
+
+
 def dense(value: Any, dtype: np.dtype[Any] | None = None) -> np.ndarray:
     """`value` as a program reads it. `dtype` is for Python numbers and lists: arrays keep their own."""
     if not is_array(value) and not isinstance(value, int | float | list | tuple):

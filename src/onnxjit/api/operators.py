@@ -109,7 +109,7 @@ class Operator:
         if kind == "TENSOR":
             return arrays.dense(value, dtypes.F32)
         if name in _TYPE_ATTRIBUTES and not isinstance(value, int):
-            return tensors.TYPE_NUMBERS[arrays.dense(np.empty(0, value)).dtype]
+            return tensors.TYPE_NUMBERS[arrays.element_type(value)]
         if kind.endswith("S") and isinstance(value, np.ndarray):
             value = value.tolist()
         allowed: dict[str, Any] = {"INT": int, "FLOAT": int | float, "STRING": str, "GRAPH": Callable}

@@ -98,6 +98,14 @@ def _both_ways(function: Callable[..., Tensor]) -> tuple[Callable[..., Traced], 
     return _operator(function), _operator(function, swap=True)
 
 
+def _add(a: Tensor, b: Tensor) -> Tensor:
+    return a | b if a.dtype == dtypes.BOOL else arithmetic.add(a, b)
+
+
+def _mul(a: Tensor, b: Tensor) -> Tensor:
+    return a & b if a.dtype == dtypes.BOOL else arithmetic.mul(a, b)
+
+
 def _in_floats(x: Tensor) -> Tensor:
     return x if dtypes.is_float(x.dtype) else ir.cast(x, dtypes.F64)
 
@@ -165,9 +173,9 @@ class Traced:
         self.shape: tuple[Any, ...] = tensor.shape
         self.dtype, self.ndim, self.size = tensor.dtype, tensor.rank, tensor.size
 
-    __add__, __radd__ = _both_ways(arithmetic.add)
+    __add__, __radd__ = _both_ways(_add)
     __sub__, __rsub__ = _both_ways(arithmetic.sub)
-    __mul__, __rmul__ = _both_ways(arithmetic.mul)
+    __mul__, __rmul__ = _both_ways(_mul)
     __truediv__, __rtruediv__ = _both_ways(_divide)
     __floordiv__, __rfloordiv__ = _both_ways(_floor_divide)
     __mod__, __rmod__ = _both_ways(arithmetic.mod)
@@ -251,4 +259,4 @@ class Traced:
     T = property(transpose)
 
     def astype(self, dtype: Any) -> Traced:
-        return Traced(ir.cast(lift(self), np.dtype(dtype)))
+        return Traced(ir.cast(lift(self), arrays.element_type(dtype)))
