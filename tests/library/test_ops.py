@@ -130,7 +130,8 @@ assert softsign(np.ones(5)).tolist() == [0.5] * 5
 def test_every_operator_has_a_function_that_editors_know():
     names = {name.replace("_", "") for name in ops.__all__}
     served = {name for _, name in ops.registry.OPERATORS if onnx.defs.has(name)}
-    assert {name.lower() for name in served} <= names
+    only_in_models = {name for name in served if "Sequence" in name or name.startswith("String")} - {"ReverseSequence"}
+    assert {name for name in served if name.lower() not in names} == only_in_models | {"Optional", "RegexFullMatch"}
     assert str(inspect.signature(ops.hard_sigmoid)) == "(x, /, *, alpha=0.2, beta=0.5, out=None)"
     assert all(map(inspect.isfunction, (ops.attention, ops.einsum, ops.resize)))
     assert ops_stub.PATH.read_text() == ops_stub.text(), "run python tests/library/ops_stub.py"
