@@ -29,9 +29,16 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.parametrize("target", [["program.py"], ["-m", "program"], ["command"]])
+@pytest.mark.parametrize(
+    "target",
+    [["program.py"], ["-m", "program"], ["command"], ["./start.sh"], [sys.executable, "program.py"]],
+    ids=["script", "module", "command", "shell script", "interpreter"],
+)
 def test_exec_reaches_the_program_and_its_children(tmp_path, python, target):
     (tmp_path / "program.py").write_text(PROGRAM)
+    (tmp_path / "start.sh").write_text('#!/bin/sh\nexec bin/command "$@"\n')
+    (tmp_path / "start.sh").chmod(0o755)
+    (tmp_path / "command").mkdir()  # a folder of the same name must not hide it
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin" / "command").write_text(f"#!{sys.executable}\n{PROGRAM}")
     (tmp_path / "bin" / "command").chmod(0o755)

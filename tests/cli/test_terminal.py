@@ -105,3 +105,7 @@ def test_progress_shows_only_in_a_terminal(monkeypatch, is_terminal):
     with terminal.progress(ODD):
         pass
     assert SHOWN in stream.getvalue() if is_terminal else not stream.getvalue()
+
+
+def test_a_measurement_cannot_be_endless(cli):
+    assert "seconds" in cli("bench", "m.onnx", "--seconds", "inf", status=2)

@@ -35,7 +35,7 @@ Shapes = Annotated[
 Seed = Annotated[int, typer.Option(min=0, help="For made-up inputs and random operators.")]
 Device = Annotated[DeviceType, typer.Option(help="Where the model runs.")]
 Threads = Annotated[int, typer.Option(min=0, help="0 means as many as the process may use.")]
-Seconds = Annotated[float, typer.Option(min=0, help="How long to measure for.")]
+Seconds = Annotated[float, typer.Option(min=0, max=86400, help="How long to measure for.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of text.")]
 General = Annotated[
     bool, typer.Option(help="Add a second program, for dynamic sizes that break the first one's assumptions.")
