@@ -39,7 +39,7 @@ class Backend(base.Backend):
             raise InvalidArgument(f"the device must be 'CPU', got {device!r}")
         if isinstance(model, onnx.ModelProto):
             model = model.SerializeToString()
-        return BackendRep(model if isinstance(model, InferenceSession) else InferenceSession(model))
+        return BackendRep(model if isinstance(model, InferenceSession) else InferenceSession(model, **kwargs))
 
     @classmethod
     def is_compatible(cls, model: Any, device: str = "CPU", **kwargs: Any) -> bool:

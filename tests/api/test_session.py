@@ -117,6 +117,32 @@ def test_an_unavailable_provider_warns_and_the_next_is_used(affine):
 def test_malformed_providers(affine, providers, options):
     with pytest.raises(ValueError, match="provider"):
         affine.open().set_providers(providers, options)
+    data = affine.proto.SerializeToString()
+    theirs = onnxruntime.InferenceSession(data, None, providers, options)
+    with pytest.warns(UserWarning, match="provider.*falling back"):
+        ours = onnxjit.InferenceSession(data, None, providers, options)
+    assert (ours._providers, ours._provider_options) == (theirs._providers, theirs._provider_options)
+    with pytest.raises(ValueError, match="provider"):
+        onnxjit.InferenceSession(data, configured("session.disable_cpu_ep_fallback"), providers, options)
+
+
+def test_none_in_a_feed_is_left_out():
+    x = noise(3)
+    proto = model("y = Add(x, w)", {"x": x, "w": x})
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(2 * x, "w"))
+    for engine in (onnxruntime, onnxjit):
+        session = engine.InferenceSession(proto.SerializeToString())
+        for _ in range(2):
+            assert (session.run(None, {"x": x, "w": None, "unknown": None})[0] == x + 2 * x).all()
+
+
+def test_output_names_may_be_any_iterable():
+    feed = {"x": noise(3)}
+    session = onnxjit.InferenceSession(model("h = Neg(x) y = Abs(h)", feed).SerializeToString())
+    results = queue.Queue()
+    session.run_async(dict.fromkeys("hy").keys(), feed, lambda outputs, *_: results.put(outputs), None)
+    for outputs in (session.run(iter("hy"), feed), results.get(timeout=60)):
+        assert np.array_equal(outputs, [-feed["x"], abs(feed["x"])])
 
 
 def test_fallback_to_the_cpu_can_be_forbidden(affine):
@@ -141,7 +167,7 @@ def test_what_is_refused_says_what_to_do_instead(affine):
         affine.open(configured("session.load_model_format", "ORT"))
     with pytest.raises(Unsupported, match=r"\.onnx"):
         onnxjit.InferenceSession(b"\x14\0\0\0ORTM\0\0")
-    with pytest.raises(Unsupported, match="ONNX functions"):
+    with pytest.raises(Unsupported, match="custom_op"):
         onnxjit.SessionOptions().register_custom_ops_library("custom.so")
 
 
@@ -275,6 +301,9 @@ def test_a_bound_output_must_fit(affine):
 def test_the_backend_api(affine):
     assert backend.supports_device("CPU") and not backend.supports_device("CUDA")
     assert backend.is_compatible(affine.proto) and not backend.is_compatible(model("y = Nothing(x)", affine.feed))
+    options = onnxjit.SessionOptions()
+    options.intra_op_num_threads = 1
+    assert backend.prepare(affine.proto, sess_options=options).session.get_session_options().intra_op_num_threads == 1
     for inputs in (affine.x, [affine.x], affine.feed):
         assert (backend.prepare(affine.proto).run(inputs)["z"] == -affine.x).all()
     assert (backend.run_node(onnx.helper.make_node("Abs", ["x"], ["y"]), [affine.x])[0] == abs(affine.x)).all()

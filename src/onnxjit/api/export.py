@@ -18,7 +18,6 @@ from onnxjit.ir.plan import Control, Plan
 from onnxjit.ir.values import NeedsFeed
 from onnxjit.runtime.variant import Sizes, Variant
 
-Shapes = Mapping[str, Sequence[int]]
 _C_NAME = r"[A-Za-z][A-Za-z0-9_]{0,63}"
 
 
@@ -42,34 +41,11 @@ def _check_plain(signature: Mapping[str, Any]) -> None:
         raise Unsupported(f"an exported model takes and gives only tensors of numbers, but {', '.join(others)}")
 
 
-def _pinned(inputs: Sequence[feeds.Declaration], shapes: Shapes) -> tuple[tuple[str, str, Sizes], ...]:
-    """The inputs with `shapes`, which also fix the sizes that other inputs call by the same names."""
-    names = [declared["name"] for declared in inputs]
-    if unknown := [name for name in shapes if name not in names]:
-        raise InvalidArgument(f"--shape names {unknown}, but the inputs are {names}")
-    named: dict[int | str | None, int] = {}
-    for name, sizes in ((declared["name"], declared["sizes"]) for declared in inputs):
-        if name not in shapes:
-            if sizes is None:
-                raise InvalidArgument(f"the input {name!r} declares no rank: give its sizes with --shape")
-            continue
-        shape = list(shapes[name])
-        if not all(0 <= extent <= feeds.MAX_EXTENT for extent in shape):
-            raise InvalidArgument(f"--shape gives {name!r} {shape}, but an axis holds at most {feeds.MAX_EXTENT}")
-        pairs = list(zip(shape if sizes is None else sizes, shape, strict=False))
-        if len(shape if sizes is None else sizes) != len(shape) or any(
-            isinstance(size, int) and size != n for size, n in pairs
-        ):
-            raise InvalidArgument(f"the input {name!r} has shape {sizes}, but --shape gives it {shape}")
-        named.update((size, n) for size, n in pairs if isinstance(size, str))
-    return tuple(
-        (
-            x["name"],
-            x["dtype"],
-            tuple(shapes[x["name"]] if x["name"] in shapes else (named.get(n, n) for n in x["sizes"])),
-        )
-        for x in inputs
-    )
+def _pinned(inputs: Sequence[feeds.Declaration], shapes: feeds.Shapes) -> tuple[tuple[str, str, Sizes], ...]:
+    sizes = feeds.narrowed(inputs, shapes)
+    if unranked := [x["name"] for x in inputs if x["name"] not in sizes]:
+        raise InvalidArgument(f"the input {unranked[0]!r} declares no rank: give its sizes with --shape")
+    return tuple((x["name"], x["dtype"], sizes[x["name"]]) for x in inputs)
 
 
 def _host_calls(plan: Plan) -> Iterator[str]:
@@ -95,7 +71,7 @@ def export(
     folder: Path,
     target: str | None = None,
     triple: str | None = None,
-    shapes: Shapes | None = None,
+    shapes: feeds.Shapes | None = None,
     name: str | None = None,
     general: bool = True,
 ) -> list[Path]:

@@ -8,9 +8,11 @@ import numpy as np
 from onnxjit.api.values import OrtValue
 from onnxjit.errors import InvalidArgument
 from onnxjit.runtime.program import dtype_named
+from onnxjit.runtime.variant import Sizes
 
 MAX_EXTENT = 2**31 - 1
 Declaration = Mapping[str, Any]  # see frontend.interface.parts
+Shapes = Mapping[str, Sequence[int]]
 
 
 def check_shape(declared: Declaration, shape: Sequence[int]) -> None:
@@ -25,8 +27,21 @@ def check_shape(declared: Declaration, shape: Sequence[int]) -> None:
         for axis, (size, extent) in enumerate(zip(sizes, shape, strict=True)):
             if isinstance(size, int) and size != extent:
                 raise InvalidArgument(f"input {name!r} must have size {size} on axis {axis} of {expected}, got {came}")
-    if max(shape, default=0) > MAX_EXTENT:
+    if not all(0 <= extent <= MAX_EXTENT for extent in shape):
         raise InvalidArgument(f"input {name!r} has shape {list(shape)}, but an axis holds at most {MAX_EXTENT}")
+
+
+def narrowed(inputs: Sequence[Declaration], given: Shapes) -> dict[str, Sizes]:
+    """The sizes of the inputs of known rank. `given` also fixes those that other inputs call by the same names."""
+    declared = {x["name"]: x for x in inputs}
+    if unknown := given.keys() - declared.keys():
+        raise InvalidArgument(f"--shape names {sorted(unknown)}, but the inputs are {list(declared)}")
+    named: dict[str, int] = {}
+    for name, shape in given.items():
+        check_shape(declared[name], shape)
+        named.update((n, size) for n, size in zip(declared[name]["sizes"] or (), shape, strict=False) if n)
+    ranked = {x["name"]: tuple(named.get(n, n) for n in x["sizes"]) for x in inputs if x["sizes"] is not None}
+    return ranked | {name: tuple(shape) for name, shape in given.items()}
 
 
 def array(declared: Declaration, value: Any) -> np.ndarray:
@@ -54,7 +69,7 @@ def check_names(feed: Any, required: Sequence[Declaration], optional: Sequence[D
     if missing := [name for name in names if name not in feed]:
         problems.append(f"lacks {missing}")
     known = {declared["name"] for declared in (*required, *optional)}
-    if extra := [name for name in feed if name not in known]:
+    if extra := [name for name in feed if name not in known and feed[name] is not None]:  # as in onnxruntime
         problems.append(f"has the unknown {extra}")
     if problems:
         raise InvalidArgument(f"the model's inputs are {names}, but the feed {' and '.join(problems)}")
@@ -63,4 +78,5 @@ def check_names(feed: Any, required: Sequence[Declaration], optional: Sequence[D
 def checked(feed: Any, required: Sequence[Declaration], optional: Sequence[Declaration]) -> dict[str, np.ndarray]:
     """Dense arrays for the model's inputs, in its order. The feed itself is left as it is."""
     check_names(feed, required, optional)
-    return {d["name"]: array(d, feed[d["name"]]) for d in (*required, *optional) if d["name"] in feed}
+    given = (*required, *(d for d in optional if feed.get(d["name"]) is not None))
+    return {d["name"]: array(d, feed[d["name"]]) for d in given}

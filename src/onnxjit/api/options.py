@@ -151,7 +151,7 @@ class SessionOptions(_Options):
     def register_custom_ops_library(self, path: str) -> None:
         raise Unsupported(
             f"native operator libraries such as {path!r} need onnxruntime itself; "
-            "export the model with standard operators, or define the custom ones as ONNX functions"
+            "export the model with standard operators, or define the custom ones with onnxjit.custom_op"
         )
 
     def _is_set(self, key: str) -> bool:

@@ -100,6 +100,7 @@ def _checked(given: Mapping[Any, Any]) -> Options:
 
 
 def _requested(providers: Providers, options: ProviderOptions | None) -> dict[str, Mapping[Any, Any]]:
+    providers = [providers] if isinstance(providers, str) else providers
     if not isinstance(providers, Sequence):
         raise InvalidArgument(f"providers must be a list, got {type(providers).__name__}")
     if options is not None and (not isinstance(options, Sequence) or len(options) != len(providers)):
@@ -116,14 +117,27 @@ def _requested(providers: Providers, options: ProviderOptions | None) -> dict[st
     return requested
 
 
+def well_formed(
+    providers: Providers | None, options: ProviderOptions | None
+) -> tuple[Providers | None, ProviderOptions | None]:
+    """The same, or else the CPU: onnxruntime's constructor falls back too, so programs that work have such slips."""
+    try:
+        if providers:
+            _requested(providers, options)
+    except InvalidArgument as error:
+        warnings.warn(f"{error}; falling back to {CPU}", stacklevel=3)
+        return [CPU], None
+    return providers, options
+
+
 def default() -> Provider:
-    """For whoever names no provider."""
+    """For whoever names no provider. Tests replace it, to run whole suites on a device."""
     return Provider()
 
 
 def choose(providers: Providers | None, options: ProviderOptions | None, may_fall_back: bool) -> Provider:
     """The first available provider. Those that are passed over get a warning each."""
-    requested = _requested([providers] if isinstance(providers, str) else providers, options) if providers else {}
+    requested = _requested(providers, options) if providers else {}
     if not may_fall_back and CPU in requested:
         raise InvalidArgument(f"the providers include {CPU}, but session.disable_cpu_ep_fallback is set")
     for name, given in requested.items():

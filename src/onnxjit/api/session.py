@@ -15,7 +15,7 @@ from onnxjit.api.intermediates import Intermediates, Runner
 from onnxjit.api.model_gradients import ModelGradients
 from onnxjit.api.options import GraphOptimizationLevel, RunOptions, SessionOptions
 from onnxjit.api.profile import Profile
-from onnxjit.api.providers import Provider, ProviderOptions, Providers, choose
+from onnxjit.api.providers import Provider, ProviderOptions, Providers, choose, well_formed
 from onnxjit.api.source import Source
 from onnxjit.api.values import OrtValue
 from onnxjit.errors import Fail, Unsupported
@@ -70,6 +70,8 @@ class InferenceSession:
         self._profile = Profile(options.profile_file_prefix) if options.enable_profiling else None
         self._profiling_start_time_ns = self._profile.start_time_ns if self._profile else 0
         start = time.perf_counter_ns()
+        if not options._is_set("session.disable_cpu_ep_fallback"):
+            providers, provider_options = well_formed(providers, provider_options)
         provider = self._choose_provider(providers, provider_options)
         folder = options._entries.get("session.model_external_initializers_file_folder_path")
         self._open(Source(path_or_bytes, folder, options._initializers, options._files), provider)
@@ -85,6 +87,9 @@ class InferenceSession:
         self._engine = Engine(source, _settings(self._sess_options, provider))
         self._containers = Containers(self._engine) if "declared" in self._engine.signature else None
         self._runner = self._containers or self._engine
+        # Libraries built on onnxruntime, such as insightface, read these attributes.
+        self._provider_options = provider.listing()
+        self._providers = list(self._provider_options)
         self._gradients, self._intermediates = ModelGradients(self._engine), Intermediates(self._engine)
 
     def run(
@@ -124,11 +129,12 @@ class InferenceSession:
     def _route(self, output_names: Sequence[str]) -> tuple[Runner, list[int]]:
         if isinstance(output_names, str):
             raise TypeError(f"output_names must be a list of names, got the string {output_names!r}")
+        names = list(output_names)  # it may be an iterator
         try:
-            return self._runner, [self._output_numbers[name] for name in output_names]
+            return self._runner, [self._output_numbers[name] for name in names]
         except KeyError:
             pass
-        return self._intermediates.route(output_names)
+        return self._intermediates.route(names)
 
     def _run_watched(self, runner: Runner, feed: Mapping[str, Any], options: RunOptions | None) -> list[Any]:
         if not isinstance(options, RunOptions | None):
@@ -159,7 +165,8 @@ class InferenceSession:
             self._containers.check_names(input_feed)
         else:
             feeds.check_names(input_feed, self._engine.signature["inputs"], self._engine.optional)
-        names, feed = output_names and output_names[:], dict(input_feed)
+        names = output_names if isinstance(output_names, str | None) else list(output_names)
+        feed = dict(input_feed)
         background.submit(lambda: self._run(names, feed, run_options), callback, user_data)
 
     def run_with_ort_values(

@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 
 from onnxjit.api import signature as signatures
-from onnxjit.api.feeds import Declaration, check_shape
+from onnxjit.api.feeds import Declaration, Shapes, narrowed
 from onnxjit.api.session import InferenceSession
 from onnxjit.cli import files, terminal
 from onnxjit.errors import InvalidArgument
 from onnxjit.runtime.program import dtype_named
-
-Shapes = Mapping[str, Sequence[int]]
 
 
 def feed_for(session: InferenceSession, texts: Sequence[str] | None, given: Shapes, seed: int = 0) -> dict[str, Any]:
@@ -36,18 +34,10 @@ def feed_for(session: InferenceSession, texts: Sequence[str] | None, given: Shap
     return feed
 
 
-def settled(inputs: Sequence[Declaration], given: Shapes) -> dict[str, tuple[int, ...]]:
-    """The shapes that are known. Those that are given also settle the sizes that others call by the same names."""
-    declared = {x["name"]: x for x in inputs}
-    if unknown := given.keys() - declared.keys():
-        raise InvalidArgument(f"--shape names {sorted(unknown)}, but the inputs are {list(declared)}")
-    named: dict[str, int] = {}
-    for name, shape in given.items():
-        check_shape(declared[name], shape)
-        named.update((n, size) for n, size in zip(declared[name]["sizes"] or (), shape, strict=False) if n)
-    ranked = {x["name"]: tuple(named.get(n, n) for n in x["sizes"]) for x in inputs if x["sizes"] is not None}
-    known = {name: shape for name, shape in ranked.items() if all(isinstance(size, int) for size in shape)}
-    return known | {name: tuple(shape) for name, shape in given.items()}
+def settled(inputs: Sequence[Declaration], given: Shapes) -> dict[str, tuple[Any, ...]]:
+    """The shapes that are wholly known."""
+    shapes = narrowed(inputs, given)
+    return {name: shape for name, shape in shapes.items() if all(isinstance(size, int) for size in shape)}
 
 
 def _made_up(part: Declaration, kind: str, shape: Sequence[int] | None, random: np.random.Generator) -> np.ndarray:
