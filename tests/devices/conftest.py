@@ -18,3 +18,10 @@ def opencl():
 def device(request, provider):
     """The provider that --provider names, or else OpenCL."""
     return request.getfixturevalue("opencl") if provider == providers.CPU else providers.Provider(provider)
+
+
+@pytest.fixture
+def opencl_by_default(opencl, monkeypatch):
+    """For many small models, on which PoCL would spend nearly all the time optimising."""
+    monkeypatch.setenv("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")
+    monkeypatch.setattr(providers, "default", lambda: opencl)

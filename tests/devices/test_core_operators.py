@@ -16,10 +16,10 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture(params=["opencl", "cuda-interpreter"])
 def back_end(request, monkeypatch):
     if request.param == "opencl":
-        chosen = request.getfixturevalue("opencl")
+        request.getfixturevalue("opencl_by_default")
     else:
         chosen = providers.choose([("CUDAExecutionProvider", {"interpreter": "1"})], None, may_fall_back=False)
-    monkeypatch.setattr(providers, "default", lambda: chosen)
+        monkeypatch.setattr(providers, "default", lambda: chosen)
 
 
 def test_first_case(back_end, test, request):
