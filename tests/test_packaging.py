@@ -1,9 +1,13 @@
-"""The wheel, as a user installs it. Building and installing need a package index, so these run only with --full."""
+"""The wheel, as a user installs it. Building and installing need a package index, so those run only with --full."""
 
+import ast
 import email
+import importlib.metadata
 import os
+import re
 import subprocess
 import sys
+import tomllib
 import venv
 import zipfile
 from pathlib import Path
@@ -37,6 +41,26 @@ def wheel(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     command(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
     return folder / f"onnxjit-{onnxjit.__version__}-py3-none-any.whl"
+
+
+def imported_packages(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else [node.module]
+            yield from (name.partition(".")[0] for name in names)
+
+
+def test_every_package_that_the_source_imports_is_declared():
+    def distribution(requirement):
+        return re.match(r"[\w-]+", requirement)[0].lower().replace("_", "-")
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = (x for extra, wanted in project["optional-dependencies"].items() if extra != "dev" for x in wanted)
+    declared = {"protobuf", *map(distribution, [*project["dependencies"], *extras])}  # onnx's messages are protobuf's
+    imported = {name for path in ROOT.glob("src/onnxjit/**/*.py") for name in imported_packages(path)}
+    providers = importlib.metadata.packages_distributions()
+    for name in imported - sys.stdlib_module_names - {"onnxjit"}:
+        assert declared.intersection(map(distribution, providers.get(name, [name]))), name
 
 
 def test_the_wheel_holds_every_file_of_the_package(wheel):

@@ -1,10 +1,11 @@
 """Maps, n-grams, and the text pipelines that skl2onnx makes of them."""
 
-import importlib
-
 import numpy as np
 import pytest
+import skl2onnx
 from models import noise
+from sklearn import linear_model, pipeline
+from sklearn.feature_extraction import text
 
 from onnxjit.errors import InvalidArgument
 
@@ -52,18 +53,14 @@ def test_ngrams(compared, mode, least, skips):
     compared(model, *({"x": rng.integers(-2, 4, shape)} for shape in ((3, 20), (2, 1), (1, 0))))
 
 
-def test_a_text_pipeline_gives_its_source_s_answers(request, compared):
-    if not request.config.getoption("full"):
-        pytest.skip("needs scikit-learn; run with --full")
-    names = ("sklearn.feature_extraction.text", "sklearn.linear_model", "sklearn.pipeline", "skl2onnx")
-    text, linear, pipeline, skl2onnx = map(importlib.import_module, names)
+def test_a_text_pipeline_gives_its_source_s_answers(compared):
     rng, words = (
         np.random.default_rng(0),
         ["The", "cat", "sat", "on", "My", "mat,", "dogs", "bark", "at", "cars.", "rain", "falls", "in", "spring"],
     )
     documents = np.array([" ".join(rng.choice(words, rng.integers(1, 12))) for _ in range(60)], object)
     vectorizer = text.TfidfVectorizer(ngram_range=(1, 2))
-    source = pipeline.make_pipeline(vectorizer, linear.LogisticRegression())
+    source = pipeline.make_pipeline(vectorizer, linear_model.LogisticRegression())
     source.fit(documents[:40], rng.choice(["pets", "weather", "cars"], 40))
     types = [("text", skl2onnx.common.data_types.StringTensorType([None, 1]))]
     model = skl2onnx.convert_sklearn(source, initial_types=types, options={id(vectorizer): {"locale": "C"}})
