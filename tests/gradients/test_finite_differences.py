@@ -1,6 +1,7 @@
 """Every differentiable operator's compiled gradient against central differences, in float64."""
 
 import re
+from string import ascii_lowercase
 
 import numpy as np
 import onnx
@@ -31,6 +32,8 @@ def fixed(*values):
 
 X, OTHER, ROW, IMAGE = real(3, 4), real(3, 4, seed=1), real(4), real(2, 4, 5, 6)
 POSITIVE, UNIT, SCALAR = between(0.5, 2, 3, 4), between(-0.9, 0.9, 3, 4), np.array(0.3)
+TOKENS = real(2, 3, 4)
+BYTES, NIBBLES = np.arange(12, dtype=np.uint8).reshape(3, 4), np.arange(16, dtype=np.uint8) * 13
 WITH_ZEROS = np.array([[1.5, 0, 2, -3], [0, 2, 0, 1], [1, 2, 3, 4]])
 REPEATED = ints([0, 2, 0, -1], [0, 1, 2, 2])
 BRANCHES = "then_branch = t () => (double[] p) { p = Mul(b, c) }, else_branch = e () => (double[] q) { q = Sin(b) }"
@@ -155,12 +158,44 @@ TABLE = [
         *(SCALAR, np.array(1), X, OTHER, UNIT),
     ),
     ("com.microsoft.GatherNDGrad", ints(3, 4), ints([0], [-3]), real(2, 4)),
+    ("SimplifiedLayerNormalization", X, ROW),
+    ("ai.onnx.ml.ArrayFeatureExtractor", X, ints(2, 0, 2)),
+    ("ai.onnx.ml.Imputer<imputed_value_floats=[1.0],replaced_value_float=9.0>", X),
+    *each("com.microsoft.BiasGelu com.microsoft.FastGelu", X, ROW),
+    ("com.microsoft.QuickGelu", X),
+    ("com.microsoft.BiasAdd", TOKENS, ROW, real(2, 3, 4, seed=1)),
+    ("com.microsoft.BiasSplitGelu", TOKENS, ROW),
+    ('com.microsoft.CDist<metric="euclidean">', X, OTHER),
+    ("com.microsoft.GemmFastGelu", X, real(4, 2), real(2)),
+    ('com.microsoft.FusedGemm<transB=1,activation="Tanh">', X, OTHER, real(3)),
+    *each("com.microsoft.FusedMatMul<transB=1,alpha=0.5> com.microsoft.TransposeMatMul<transA=1>", X, OTHER),
+    ('com.microsoft.FusedConv<activation="Sigmoid">', real(1, 2, 3, 3), real(3, 2, 2, 2), real(3)),
+    ("com.microsoft.NhwcConv", real(1, 3, 3, 2), real(3, 2, 2, 2), real(3)),
+    ("com.microsoft.NhwcMaxPool<kernel_shape=[2,2]>", real(1, 3, 3, 2)),
+    ("com.microsoft.GroupNorm<groups=2,activation=1>", real(1, 2, 3, 4), ROW, real(4, seed=1)),
+    ("com.microsoft.SkipGroupNorm<groups=2,activation=0>", real(1, 2, 3, 4), ROW, real(4, seed=1), real(1, 4)),
+    ("com.microsoft.SkipLayerNormalization", TOKENS, real(2, 3, 4, seed=1), ROW, real(4, seed=1)),
+    ("com.microsoft.SkipSimplifiedLayerNormalization", TOKENS, real(2, 3, 4, seed=1), ROW),
+    ("com.microsoft.EmbedLayerNormalization", np.int32([[0, 2, 2]]), None, X, OTHER, None, ROW, real(4, seed=1)),
+    ("com.microsoft.MultiHeadAttention<num_heads=2>", TOKENS, real(2, 3, 4, seed=1), real(2, 3, 4, seed=2)),
+    (
+        "com.microsoft.GroupQueryAttention<num_heads=2,kv_num_heads=1>",
+        *(TOKENS, real(2, 3, 2), real(2, 3, 2, seed=1), None, None, np.int32([2, 2]), np.int32(3)),
+    ),
 ]
 # Whole graphs, for the operators that hold or name other nodes.
 GRAPHS = [
     (f"s = ReduceSum(b) z = Sub(s, s) go = {test}(s, z) c = Mul(a, b) y0 = If<{BRANCHES}>(go)", ROW, X)
     for test in ("Less", "Greater")
 ] + [
+    ("s = SequenceConstruct(a, b) t = SequenceInsert(s, a) y0 = ConcatFromSequence<axis=1>(t)", X, OTHER),
+    ("s = SplitToSequence(a) t = SequenceErase(s, b) y0 = SequenceAt(t, b)", X, np.array(1)),
+    (
+        "s = SequenceConstruct(a, a) t = SequenceMap<body = g (double[] e) => (double[] r) { r = Sin(e) }>(s)"
+        " y0 = ConcatFromSequence<axis=0>(t)",
+        X,
+    ),
+    ("o = Optional(a) y0 = OptionalGetElement(o)", X),
     ("r = Cast<to=11>(b) y0 = MaxRoiPool<pooled_shape=[2,2]>(a, r)", IMAGE, fixed([1, 0, 0, 4, 3])),
     (f"y0, y1 = Loop<{BODY % 'Identity(go)'}>(a, b, c)", np.array(3), np.array(True), X, ROW),
     (f"y0, y1 = Loop<{BODY % 'Identity(go)'}>(a, b, c)", np.array(0), np.array(True), X, ROW),
@@ -179,18 +214,50 @@ ConstantOfShape ConvInteger DequantizePacked DynamicQuantizeLinear Equal EyeLike
 HammingWindow HannWindow Hardmax IsInf IsNaN Less LessOrEqual MatMulInteger MelWeightMatrix Multinomial
 NonMaxSuppression NonZero Not OptionalHasElement Or QLinearConv QLinearMatMul QuantizeLinear RandomNormal
 RandomNormalLike RandomUniform RandomUniformLike Round Shape Sign Size Xor
+Binarizer CastMap CategoryMapper DictVectorizer ImageDecoder LabelEncoder MatMulInteger16 OneHotEncoder QLinearAdd
+QLinearAveragePool QLinearConcat QLinearGlobalAveragePool QLinearLeakyRelu QLinearMul QLinearSigmoid QLinearSoftmax
+QLinearWhere RegexFullMatch SequenceEmpty SequenceLength StringConcat StringNormalizer StringSplit TfIdfVectorizer
+Tokenizer TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor ZipMap DynamicQuantizeLSTM
 """
+# Their results are no tensors, so they appear only inside GRAPHS.
+INNER = "Optional SequenceConstruct SequenceErase SequenceInsert SequenceMap SplitToSequence"
 # ONNX has no float64 form of these. They are linear in each input, so a whole step measures their slopes.
 LINEAR_IN_FLOAT32 = [
     ("2 = CausalConvWithState", real(2, 3, 4), real(3, 1, 3), real(3), real(2, 3, 2)),
     ("RotaryEmbedding", real(1, 2, 3, 4), real(1, 3, 2), real(1, 3, 2, seed=1)),
     ("DequantizeLinear", np.arange(12, dtype=np.int8).reshape(3, 4), ROW),
+    ("ai.onnx.ml.FeatureVectorizer<inputdimensions=[4,4]>", X, OTHER),
+    ("ai.onnx.ml.Scaler<offset=[1.0],scale=[0.5]>", X),
+    ("ai.onnx.ml.LinearRegressor<coefficients=[1.0,2.0,-1.0,0.5]>", X),
+    ("2 = ai.onnx.ml.LinearClassifier<coefficients=[1.0,2.0,-1.0,0.5],classlabels_ints=[0,1]>", real(3, 2)),
+    ("com.microsoft.MatMulIntegerToFloat", BYTES, BYTES.T, SCALAR, real(3), None, None, real(3, seed=1)),
+    ("com.microsoft.QGemm<transB=1>", BYTES, SCALAR, np.uint8(1), BYTES, real(3), np.uint8([0, 1, 2])),
+    ("com.microsoft.DynamicQuantizeMatMul", fixed([1, -2, 0.5, 3]), BYTES.T, real(3), None, real(3, seed=1)),
+    ("com.microsoft.MatMulNBits<K=16,N=2,block_size=16>", real(3, 16), NIBBLES.reshape(2, 1, 8), real(2)),
+    ("com.microsoft.MatMulBnb4<K=16,N=2,block_size=16,quant_type=1>", real(3, 16), NIBBLES, real(2)),
+    ("com.microsoft.GatherBlockQuantized<block_size=16>", NIBBLES.reshape(2, 8), ints(1, 1, 0), real(2, 1)),
+]
+# These have no float64 form either, and are curved, so the step must be small and rounding limits the accuracy.
+SVM = 'kernel_type="RBF",kernel_params=[0.5,0.0,0.0],support_vectors=[1.0,0.0,0.0,1.0],coefficients=[1.,-2.],rho=[0.5]'
+CURVED_IN_FLOAT32 = [
+    ('ai.onnx.ml.Normalizer<norm="L2">', X),
+    (f"ai.onnx.ml.SVMRegressor<n_supports=2,{SVM}>", real(3, 2)),
+    (f"2 = ai.onnx.ml.SVMClassifier<vectors_per_class=[1,1],classlabels_ints=[0,1],{SVM}>", real(3, 2)),
+    (
+        "com.microsoft.QAttention<num_heads=1>",
+        *(BYTES[None], BYTES.reshape(4, 3), real(3), np.array(0.1), np.array(0.1)),
+    ),
+    (
+        "com.microsoft.QEmbedLayerNormalization",
+        *(np.int32([[0, 2, 2]]), None, BYTES, BYTES[:, ::-1], None, BYTES[0], BYTES[1], None),
+        *(np.array(0.9), SCALAR, None, SCALAR, SCALAR, np.uint8(0), np.uint8(1), None, np.uint8(2), np.uint8(3)),
+    ),
 ]
 
 
 def as_graph(node, *inputs):
     count, _, node = node.rpartition(" = ")
-    names = ('""' if x is None else name for name, x in zip("abcdefgh", inputs, strict=False))
+    names = ('""' if x is None else name for name, x in zip(ascii_lowercase, inputs, strict=False))
     return f"{', '.join(f'y{n}' for n in range(int(count or 1)))} = {node}({', '.join(names)})", *inputs
 
 
@@ -202,7 +269,7 @@ def operator_of(body):
 
 
 def build(body, *inputs, dtype=np.float64):
-    values = {name: np.asarray(x) for name, x in zip("abcdefgh", inputs, strict=False) if x is not None}
+    values = {name: np.asarray(x) for name, x in zip(ascii_lowercase, inputs, strict=False) if x is not None}
     feed = {name: x.astype(dtype) for name, x in values.items() if x.dtype == np.float64}
     weights = {name: x for name, x in values.items() if name not in feed}
     opset = int(found[1]) if (found := re.search(r"@(\d+)", body)) else onnx.defs.onnx_opset_version()
@@ -256,11 +323,17 @@ def test_in_float32(row):
     check(*build(*as_graph(*row), dtype=np.float32), step=1, tolerance=1e-5)
 
 
+@pytest.mark.parametrize("row", CURVED_IN_FLOAT32, ids=lambda row: operator_of(as_graph(*row)[0]))
+def test_curves_in_float32(row):
+    check(*build(*as_graph(*row), dtype=np.float32), step=2e-3, tolerance=2e-3)
+
+
 def test_every_operator_is_listed_once():
     listed = [
         *{operator_of(case[0]) for case in CASES},
         *NOT_DIFFERENTIABLE.split(),
-        *(operator_of(as_graph(*row)[0]) for row in LINEAR_IN_FLOAT32),
+        *INNER.split(),
+        *(operator_of(as_graph(*row)[0]) for row in (*LINEAR_IN_FLOAT32, *CURVED_IN_FLOAT32)),
     ]
     built_in = {
         name for (_, name), forms in OPERATORS.items() if all("onnxjit.ops" in f.__module__ for f in forms.values())
