@@ -3,6 +3,8 @@
 import functools
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from onnxjit import ir
 from onnxjit.ir import Tensor, dtypes
 from onnxjit.ops.arguments import check_option
@@ -146,7 +148,11 @@ def pow(x: Tensor, y: Tensor) -> Tensor:
         common = x.dtype
     else:
         common = dtypes.F64 if dtypes.is_float(y.dtype) else dtypes.I64
-    return ir.cast(ir.cast(x, common) ** ir.cast(y, common), x.dtype)
+    power = ir.cast(x, common) ** (exponent := ir.cast(y, common))
+    if dtypes.is_float(common) and dtypes.is_integer(y.dtype):  # a large exponent rounds to an even one
+        was_odd = ir.equal(y & 1, 1) & (ir.apply("abs", exponent) >= 2.0 ** (np.finfo(common).nmant + 1))
+        power = power if ir.uniform(was_odd) == 0 else ir.where(was_odd & (x < 0), -power, power)
+    return ir.cast(power, x.dtype)
 
 
 @operator("Sum")
