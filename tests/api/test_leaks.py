@@ -14,7 +14,7 @@ import pytest
 from models import model, noise
 
 import onnxjit
-from onnxjit.api import engine
+from onnxjit.api import programs
 from onnxjit.runtime import linker
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
@@ -48,7 +48,7 @@ def test_runs_with_changing_shapes(request, children):
     proto = model(body, {"x": x}, outputs=["y", "where"], shapes={"x": ["rows", "columns"]})
     session = onnxjit.InferenceSession(proto.SerializeToString())
     sizes = list(itertools.product(range(1, 401, 2), range(1, 301, 6)))
-    assert len(sizes) > 2 * engine.MAX_CALLS
+    assert len(sizes) > 2 * programs.MAX_CALLS
 
     def run(number):
         rows, columns = sizes[number * 7919 % len(sizes)]
@@ -56,8 +56,8 @@ def test_runs_with_changing_shapes(request, children):
         assert y.shape == (rows, columns)
 
     # The session forgets the shapes it has seen after each MAX_CALLS, so both readings are at one point of that cycle.
-    count = engine.MAX_CALLS * (25 if is_full else 1)
-    assert children(lambda: assert_flat(run, engine.MAX_CALLS * (3 if is_full else 1), count)) == [0]
+    count = programs.MAX_CALLS * (25 if is_full else 1)
+    assert children(lambda: assert_flat(run, programs.MAX_CALLS * (3 if is_full else 1), count)) == [0]
 
 
 def save_adding(size, folder):

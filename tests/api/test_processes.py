@@ -13,7 +13,7 @@ import pytest
 from models import model, noise
 
 import onnxjit
-from onnxjit.api import engine
+from onnxjit.api import programs
 from onnxjit.errors import Fail
 from onnxjit.runtime import linker
 
@@ -78,7 +78,7 @@ def test_a_fork_during_a_run_gets_workers_of_its_own(loop, children):
         assert isinstance(endless.exception(), Fail) and statuses == [0, 0, 0]
 
 
-@pytest.mark.parametrize("lock", [engine._lock, linker._llvm_lock], ids=["compiling", "unloading"])
+@pytest.mark.parametrize("lock", [programs.compiling, linker._llvm_lock], ids=["compiling", "unloading"])
 def test_a_fork_while_another_thread_holds_a_lock(affine, own_cache, children, lock):
     session, is_held = affine.open(), threading.Event()
 

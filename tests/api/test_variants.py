@@ -9,7 +9,7 @@ import pytest
 from models import model, noise
 
 import onnxjit
-from onnxjit.api import engine, source
+from onnxjit.api import programs, source
 from onnxjit.errors import Fail, InvalidArgument, InvalidGraph, NoSuchFile
 
 
@@ -48,7 +48,7 @@ def test_an_input_without_a_rank_compiles_once_for_each_rank(compiled):
 
 @pytest.mark.parametrize("kept", [2, 32])
 def test_axes_in_the_feed_are_pinned_by_value(compiled, monkeypatch, kept):
-    monkeypatch.setattr(engine, "MAX_VARIANTS", kept)
+    monkeypatch.setattr(programs, "MAX_VARIANTS", kept)
     x, axes = noise(2, 3), np.array([0])
     session = opened("y = ReduceSum<keepdims = 0>(x, axes)", {"x": x, "axes": axes})
     for axes[0] in (0, 1, 0, 1):

@@ -8,7 +8,7 @@ import pytest
 from models import model, noise
 
 import onnxjit
-from onnxjit.api import engine
+from onnxjit.api import programs
 
 
 @pytest.fixture(autouse=True)
@@ -18,7 +18,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def test_a_warmed_cache_serves_another_process_without_the_compiler(cli, layer):
-    engine._support.cache_clear()  # as in a new process
+    programs._support.cache_clear()  # as in a new process
     assert cli.json("cache", "warm", cli.save(layer))["programs"] == 2
     script = """
 import sys

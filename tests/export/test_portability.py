@@ -84,7 +84,7 @@ def shared(tmp_path, monkeypatch):
 
 
 def test_the_jit_asks_the_system_too_and_takes_only_its_own_code_from_a_cache(shared):
-    command(sys.executable, "-c", "from onnxjit.api import engine; engine._support()")
+    command(sys.executable, "-c", "from onnxjit.api import programs; programs._support()")
     assert shared("avx2", "qemu-x86_64", "-cpu", NO_SYSTEM_SUPPORT, sys.executable) == ("sse4.2", False)
 
 

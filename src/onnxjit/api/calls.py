@@ -10,9 +10,9 @@ import onnx
 
 from onnxjit.api import arrays, traced, trees
 from onnxjit.api.compiled import Compiled
-from onnxjit.api.engine import MAX_CALLS, MAX_VARIANTS
 from onnxjit.api.jit import jit
 from onnxjit.api.operators import Operator, catalogue, snake_case
+from onnxjit.api.programs import MAX_CALLS, MAX_VARIANTS
 from onnxjit.api.providers import Provider
 from onnxjit.api.traced import Traced
 from onnxjit.errors import InvalidArgument

@@ -5,7 +5,7 @@ from typing import Any
 
 from onnxjit import compiler
 from onnxjit.api import environment, traced
-from onnxjit.api.engine import Programs, Settings
+from onnxjit.api.programs import Programs, Settings
 from onnxjit.api.providers import Provider
 from onnxjit.errors import Fail
 from onnxjit.ir import Tensor

@@ -8,7 +8,7 @@ from typing import Any, overload
 from onnxjit.api import arrays, providers, traced, trees
 from onnxjit.api.captured import Captured
 from onnxjit.api.compiled import Compiled
-from onnxjit.api.engine import MAX_VARIANTS
+from onnxjit.api.programs import MAX_VARIANTS
 from onnxjit.api.providers import Choice, Provider
 from onnxjit.api.traced import Traced
 from onnxjit.api.values import OrtValue

@@ -10,11 +10,12 @@ import numpy as np
 from onnxjit.api import environment, feeds, signature
 from onnxjit.api.binding import IOBinding
 from onnxjit.api.containers import Containers
-from onnxjit.api.engine import Engine, Settings
+from onnxjit.api.engine import Engine
 from onnxjit.api.intermediates import Intermediates, Runner
 from onnxjit.api.model_gradients import ModelGradients
 from onnxjit.api.options import GraphOptimizationLevel, RunOptions, SessionOptions
 from onnxjit.api.profile import Profile
+from onnxjit.api.programs import Settings
 from onnxjit.api.providers import Provider, ProviderOptions, Providers, choose, well_formed
 from onnxjit.api.source import Source
 from onnxjit.api.values import OrtValue
