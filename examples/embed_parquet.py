@@ -20,6 +20,7 @@ from onnxjit.runtime.threads import available
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 FIELDS = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
 BATCH_SIZE = 32
+BLOCK_ROWS = 4 * BATCH_SIZE  # a block goes to one worker, and Ray reads a small file as one block
 
 
 class Embedder(Predictor):
@@ -44,7 +45,7 @@ def download() -> tuple[str, str]:
 
 def embed(source: str, folder: str, files: tuple[str, str], workers: int, embedder: type = Embedder) -> None:
     """Each worker takes one CPU. Reading and writing need one more."""
-    texts = ray.data.read_parquet(source, override_num_blocks=8 * workers)
+    texts = ray.data.read_parquet(source).repartition(target_num_rows_per_block=BLOCK_ROWS)
     pool = ray.data.ActorPoolStrategy(size=workers)
     vectors = texts.map_batches(embedder, fn_constructor_args=files, batch_size=BATCH_SIZE, compute=pool, num_cpus=1)
     vectors.write_parquet(folder)

@@ -33,6 +33,7 @@ class Doomed(embed_parquet.Embedder):
 
     def __call__(self, batch):
         self.batches += 1
+        note(event="batch", task=ray.get_runtime_context().get_task_id(), rows=len(batch["id"]))
         if self.batches == 3:
             with contextlib.suppress(FileExistsError):
                 (HERE / "killed").touch(exist_ok=False)

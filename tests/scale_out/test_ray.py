@@ -104,8 +104,10 @@ def test_every_row_comes_once_though_a_worker_is_killed(tmp_path):
     np.testing.assert_allclose(table["embedding"], list(expected_embeddings(texts)), atol=1e-5)
 
     started, *workers, shares = map(json.loads, (tmp_path / "notes.jsonl").read_text().splitlines())
-    opened = [note for note in workers if note["event"] == "opened"]
-    assert started["address"] in ("127.0.0.1", "::1") and len(workers) - len(opened) == 1
+    opened, killed, batches = ([x for x in workers if x["event"] == kind] for kind in ("opened", "killed", "batch"))
+    assert started["address"] in ("127.0.0.1", "::1") and len(killed) == 1
+    shared = [sum(note["rows"] for note in batches if note["task"] == task) for task in {x["task"] for x in batches}]
+    assert max(shared) < ROWS, "the file must be split, for workers to share it"
     assert len(opened) == len({note["pid"] for note in opened}) <= 3
     assert {note["threads"] for note in opened} == {1}
     assert shares["threads"] == [1, 1, 1, min(2, threads.available())]
