@@ -18,6 +18,8 @@ import onnxjit
 # Name: (the input's shape, the shapes of a block's weights, a block from x to y). Each @ becomes the block's number.
 NETWORKS = {
     "elementwise": (["n", 64], {"b": [64]}, "a@ = Add(x@, b@) t@ = Tanh(a@) y@ = Mul(t@, x@)"),
+    # Half of its tensors are alive at once, as they are in a gradient.
+    "wide": (["n", 64], {"b": [64]}, "a@ = Add(x@, b@) y@ = Softmax(a@)"),
     "convolutions": (
         ["n", 16, 14, 14],
         {"w": [16, 16, 3, 3], "v": [16, 16, 1, 1], "b": [16]},
@@ -35,10 +37,17 @@ NETWORKS = {
 
 def network(name: str, nodes: int) -> bytes:
     shape, weights, block = NETWORKS[name]
-    blocks, rng = range(max(nodes // block.count(" = "), 1)), np.random.default_rng(0)
+    per_block = block.count(" = ") * (2 if name == "wide" else 1)
+    blocks, rng = range(max(nodes // per_block, 1)), np.random.default_rng(0)
     body = " ".join(block.replace("y@", f"x{n + 1}").replace("@", str(n)) for n in blocks)
+    last = f"x{len(blocks)}"
+    if name == "wide":
+        body += f" s{len(blocks)} = Neg({last})"
+        for n in reversed(blocks):
+            body += f" m{n} = Mul(s{n + 1}, x{n}) s{n} = Softmax(m{n})"
+        last = "s0"
     kind = f"float[{', '.join(map(str, shape))}]"
-    header = f'<ir_version: 10, opset_import: ["": 20]> g ({kind} x0) => ({kind} x{len(blocks)})'
+    header = f'<ir_version: 10, opset_import: ["": 20]> g ({kind} x0) => ({kind} {last})'
     model = onnx.parser.parse_model(f"{header} {{ {body} }}")
     for n in blocks:
         for weight, sizes in weights.items():
