@@ -144,6 +144,12 @@ def test_a_model_just_within_the_limit_on_depth_runs(build):
     assert abs(run_model(proto, feed)[0]) == abs(X["x"])
 
 
+def test_the_sizes_of_an_empty_reshape_do_not_multiply_out():
+    feed = {"s": np.array([2, 1, 0] * 5)}
+    proto = model("r = Reshape<allowzero=1>(x, s) y = Abs(r)", feed, {"x": noise(0, 3)})
+    assert run_model(proto, feed)[0].shape == (2, 1, 0) * 5
+
+
 ENDLESS = 'd = Loop("", c, x) <body = g (i, b, v) => (b, u) { u = Cos(v) }>'
 
 

@@ -70,8 +70,10 @@ def reshape(data: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
     rest = _quotient(data.shape, sizes)
     for axis, chosen in enumerate(inferred):
         picked = dims.choose(chosen, rest, sizes[axis])
-        # The maximum changes no value, but keeps the product of such sizes a single term.
-        sizes[axis] = picked if isinstance(chosen, int) else dims.maximum(picked, 0)
+        if not isinstance(chosen, int):  # either form changes no value, but keeps the product of sizes a single term
+            or_zero = dims.minimum(sizes[axis], (1 - chosen) * limits.MAX_ELEMENTS)
+            picked = or_zero if rest == 0 else dims.maximum(picked, 0)
+        sizes[axis] = picked
     return ir.reshape(data, sizes)
 
 
