@@ -1,6 +1,9 @@
 """The compiler's work grows in step with the graph. Work is counted in Python calls, which no other load changes."""
 
+import functools
+import itertools
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,6 +17,7 @@ from onnxjit.backends.cpu.select import Selector
 from onnxjit.ir import dims
 from onnxjit.ir.dtypes import F32, I64
 from onnxjit.ir.evaluate import evaluate
+from onnxjit.passes.memory import plan_memory
 from onnxjit.passes.pipeline import make_plan
 
 
@@ -75,6 +79,11 @@ def bound_sizes(x, count):
     return [x[: ir.bind(ir.cast(x[0, 0], I64) + n, 0)] + 1 for n in range(count)]
 
 
+def there_and_back(x, count):
+    kept = list(itertools.accumulate(range(count), lambda x, _: ir.softmax(x, 1), initial=x))
+    return [functools.reduce(lambda y, x: ir.softmax(y * x, 1), reversed(kept))]
+
+
 GRAPHS = {name: chain(step) for name, step in STEPS.items()} | {
     "index hashes": index_chain(hashed),
     "index stencil": index_chain(lambda x, _: x + x[::-1] // 3),
@@ -82,6 +91,7 @@ GRAPHS = {name: chain(step) for name, step in STEPS.items()} | {
     "many parts": lambda x, count: [ir.concat([x + n for n in range(count)], 1)],
     "many terms": lambda x, count: [sum((ir.softmax(x * (n + 2), 1) for n in range(count)), x)],
     "many sizes": bound_sizes,
+    "there and back": there_and_back,
 }
 
 
@@ -136,6 +146,25 @@ def test_pads_on_many_axes_do_not_nest_beyond_the_stack():
         graph = trace.graph([x], chain(lambda x, _: ir.pad(x, [1] * 6, [1] * 6))(x, 40))
     module = Module(HOST)
     assert len(Entry(module, make_plan(graph, Selector(HOST, False))).stages) > 1
+
+
+def test_the_memory_plan_is_linear_where_many_values_are_alive_at_once():
+    def lines(count):
+        plan, run = make_plan(traced("there and back", count, False), Selector(HOST, False)), itertools.count()
+
+        def tracer(*_):
+            next(run)
+            return tracer
+
+        previous = sys.gettrace()
+        sys.settrace(tracer)
+        try:
+            plan_memory(replace(plan, steps=plan.stages()))
+        finally:
+            sys.settrace(previous)
+        return next(run)
+
+    assert lines(300) < 11 * lines(30)
 
 
 def test_a_chain_deeper_than_the_stack():

@@ -64,6 +64,8 @@ class Entry(Function):
         self.constant_bytes = 0
         self.stages: list[Stage] = []  # by the number that the context holds while each runs
         self.addresses: dict[Buffer, Pointer] = {}
+        # Addresses that are loaded at each use: LLVM's time is quadratic in the number that it must keep alive.
+        self._listed: dict[Buffer, tuple[Pointer, int]] = {}
         self.scratch_slot = abi.FIRST_ARRAY + len(plan.inputs) + len(plan.outputs)
         self.slot_count = self.scratch_slot + 1
         self.arguments = self.array(I64, MAX_ARGUMENTS)
@@ -94,7 +96,7 @@ class Entry(Function):
             elif isinstance(extent, Symbol):
                 self.fail_if(shapes[at].differs(extent), "dimensions with one name differ", is_assumption=True)
         for number, buffer in enumerate(inputs):
-            self.addresses[buffer] = self._slot(abi.FIRST_ARRAY + number)
+            self._listed[buffer] = self.context, abi.SLOTS + 2 * (abi.FIRST_ARRAY + number)
 
     def _message(self, text: str, is_assumption: bool = False) -> int:
         return self.messages.setdefault((text, is_assumption), abi.FIRST_MESSAGE + len(self.messages))
@@ -107,8 +109,11 @@ class Entry(Function):
             self.leave(self._message(text, is_assumption))
 
     def address(self, buffer: Buffer) -> Pointer:
-        if buffer.value is None:
+        if buffer in self.addresses:
             return self.addresses[buffer]
+        if buffer.value is None:
+            table, at = self._listed[buffer]
+            return self.pointer(table[at], U8)
         if id(buffer.value) not in self.constants:
             self.constants[id(buffer.value)] = (self.constant_bytes, buffer.value)
             self.constant_bytes += -(-buffer.value.nbytes // CACHE_LINE) * CACHE_LINE
@@ -160,15 +165,16 @@ class Entry(Function):
 
     def _allocate(self, cells: Sequence[Sequence[Buffer]]) -> None:
         self._check_sizes([buffer for cell in cells for buffer in cell])
-        offsets = [self.value(0)]
-        for cell in cells:
-            size = self.value(0)
+        table, end = self.array(I64, len(cells)), self.value(0)
+        for at, cell in enumerate(cells):
+            table[at], size = end, self.value(0)
             for need in dict.fromkeys(buffer.bytes for buffer in cell):
                 size = size.at_least(need)
-            offsets.append(offsets[-1] + (size + (CACHE_LINE - 1) & -CACHE_LINE))
-        arena = self.reserve(self.new_slots(), offsets[-1])
-        for cell, offset in zip(cells, offsets, strict=False):
-            self.addresses.update(dict.fromkeys(cell, arena + offset))
+            end = end + (size + (CACHE_LINE - 1) & -CACHE_LINE)
+            self._listed.update(dict.fromkeys(cell, (table, at)))
+        arena = self.reserve(self.new_slots(), end).address()
+        for number in self.loop(len(cells)):
+            table[number] = table[number] + arena
 
     def _stage(self, stage: Stage) -> None:
         self.stages.append(stage)
