@@ -106,7 +106,7 @@ REFUSED = {
     "nodes": (many_nodes, Unsupported, "over 1,000,000 nodes"),
     "calls that multiply": (lambda: calls(30, 10), Unsupported, "over 1,000,000 nodes"),
     "calls that nest": (lambda: calls(5000, 1), Unsupported, "more than 32 deep"),
-    "graphs that nest": (lambda: nested_branches(40), Unsupported, "nest past"),
+    "graphs that nest": (lambda: nested_branches(limits.MAX_DEPTH + 1), Unsupported, "nest past"),
     "loops that retrace": (lambda: nested_loops(24), Unsupported, "traced over 100 times"),
     "declared size": (lambda: model("y = Neg(x)", X, shapes={"x": [2**40] * 2}), InvalidArgument, r"2\*\*56"),
     "declared rank": (lambda: model("y = Neg(x)", X, shapes={"x": [1] * 10**5}), Unsupported, "limit is 32"),
@@ -137,7 +137,7 @@ def test_a_model_past_a_limit_is_refused_on_opening(name):
     capped(refuse)
 
 
-@pytest.mark.parametrize("build", [lambda: calls(limits.MAX_DEPTH, 1), lambda: nested_branches(30)])
+@pytest.mark.parametrize("build", [lambda: calls(limits.MAX_DEPTH, 1), lambda: nested_branches(limits.MAX_DEPTH)])
 def test_a_model_just_within_the_limit_on_depth_runs(build):
     proto = build()
     feed = X | {x.name: np.array(True) for x in proto.graph.input[1:]}
