@@ -11,6 +11,9 @@ from models import model, noise, run_model, with_dynamic_sizes
 import onnxjit
 from onnxjit.errors import InvalidArgument
 
+# Their stored results, rounded to float16 at each step, use up nine tenths of the tolerance by themselves.
+NOISY_NODE_CASES = ["attention_4d_fp16_expanded", "attention_4d_causal_fp16_expanded"]
+
 
 @pytest.mark.parametrize("name", CASES)
 def test_path(name):
@@ -42,7 +45,20 @@ def test_node_cases_slice(request):
     """`--provider` runs them all."""
     names = [name for name in test_node_cases.cases() if not test_node_cases.exemption_for(name)]
     for name in names[:: 4 if request.config.getoption("full") else 40]:
-        test_node_cases.test_case(name)
+        if name not in NOISY_NODE_CASES:
+            test_node_cases.test_case(name)
+
+
+@pytest.mark.parametrize("name", NOISY_NODE_CASES)
+def test_noisy_node_cases_against_float64(name):
+    case = test_node_cases.cases()[name]
+    q, k, v = (test_node_cases.as_array(x).astype(np.float64) for x in case.data_sets[0][0])
+    weights = np.exp(q @ k.mT / np.sqrt(q.shape[-1]))
+    weights = np.tril(weights) if "causal" in name else weights
+    exact = weights / weights.sum(axis=-1, keepdims=True) @ v
+    ((actual, stored),) = test_node_cases.results(case)
+    np.testing.assert_allclose(actual, exact, case.rtol, case.atol)
+    assert np.abs(actual / exact - 1).max() < np.abs(stored / exact - 1).max()
 
 
 @pytest.mark.parametrize("name", ["gather", "scatter-set", "scatter-add", "scatter-mul"])
