@@ -138,3 +138,9 @@ def test_a_loop_that_never_runs_gives_scans_their_declared_sizes(dynamic):
     assert run_model(proto, feed, dynamic)[0].shape == (0, 2)
     (y,) = run_model(proto, feed | {"n": np.array(2)}, dynamic)
     np.testing.assert_array_equal(y, [feed["x"][:2], feed["x"][1:3]])
+
+
+def test_empty_rows_of_a_loop_that_never_runs_have_their_declared_size_too(dynamic):
+    body = 'y = Loop(n, "") <body = g (int64 i, bool c) => (bool c, float[2] row) { row = Neg(x) }>'
+    feed = {"x": noise(0), "n": np.array(0)}
+    assert run_model(model(body, feed), feed, dynamic)[0].shape == (0, 2)

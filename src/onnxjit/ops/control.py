@@ -74,12 +74,12 @@ def if_(cond: Tensor, *, then_branch: Subgraph, else_branch: Subgraph) -> list[V
 
 
 def _declared_if_empty(stack: Tensor, declared: Sequence[object] | None) -> Tensor:
-    """A scan output. Sizes that only an iteration could tell are the declared ones if there was none."""
+    """A scan output. With no iteration, sizes of 0, which may only be unknown, become the declared ones."""
     count, *sizes = stack.shape
     if declared is None or len(declared) != len(sizes):
         return stack
     for axis, (size, wanted) in enumerate(zip(sizes, declared, strict=True)):
-        if isinstance(wanted, int) and not isinstance(size, int):
+        if isinstance(wanted, int) and (size == 0 or not isinstance(size, int)):
             sizes[axis] = size + wanted * dims.equal(count + size, 0)
     return ir.reshape(stack, [count, *sizes])
 
