@@ -38,10 +38,14 @@ class Expr:
         low: float = 0
         high: float = 0
         for monomial, factor in self.terms.items():
-            corners: list[float] = [factor]
+            least: float = factor
+            most: float = factor
             for atom in monomial:
-                corners = [a * b if a and b else 0 for a in (min(corners), max(corners)) for b in atom.bounds]
-            low, high = low + min(corners), high + max(corners)
+                a, b = atom.bounds
+                # A zero wins over an infinity.
+                corners = [x and y and x * y for x, y in ((least, a), (least, b), (most, a), (most, b))]
+                least, most = min(corners), max(corners)
+            low, high = low + least, high + most
         return -math.inf if low < -_FAR else min(low, _FAR), math.inf if high > _FAR else max(high, -_FAR)
 
     @cached_property
@@ -60,6 +64,8 @@ class Expr:
     def __add__(self, other: Dim) -> Dim:
         if not isinstance(other, int | Expr):
             return NotImplemented
+        if type(other) is int and not other:
+            return self
         terms = dict(self.terms)
         for monomial, factor in terms_of(other).items():
             terms[monomial] = terms.get(monomial, 0) + factor
@@ -68,13 +74,14 @@ class Expr:
     def __mul__(self, other: Dim) -> Dim:
         if not isinstance(other, int | Expr):
             return NotImplemented
-        if isinstance(other, Expr):
-            degree = max(map(len, self.terms)) + max(map(len, other.terms))
-            if len(self.terms) * len(other.terms) > MAX_TERMS or degree > MAX_DEGREE:
-                raise Unsupported(f"a size's formula is past the limit of {MAX_TERMS:,} terms or degree {MAX_DEGREE}")
+        if not isinstance(other, Expr):
+            return self if other == 1 else _polynomial({monomial: a * other for monomial, a in self.terms.items()})
+        degree = max(map(len, self.terms)) + max(map(len, other.terms))
+        if len(self.terms) * len(other.terms) > MAX_TERMS or degree > MAX_DEGREE:
+            raise Unsupported(f"a size's formula is past the limit of {MAX_TERMS:,} terms or degree {MAX_DEGREE}")
         terms: dict[Monomial, int] = {}
         for left, a in self.terms.items():
-            for right, b in terms_of(other).items():
+            for right, b in other.terms.items():
                 monomial = tuple(sorted(left + right, key=_serial)) if right else left
                 terms[monomial] = terms.get(monomial, 0) + a * b
         return _polynomial(terms)
@@ -184,7 +191,8 @@ def _serial(atom: Atom) -> int:
 
 
 def _polynomial(terms: dict[Monomial, int]) -> Dim:
-    terms = {monomial: factor for monomial, factor in terms.items() if factor}
+    if 0 in terms.values():
+        terms = {monomial: factor for monomial, factor in terms.items() if factor}
     if len(terms) > 1:
         return Expr(terms)
     monomial, factor = next(iter(terms.items()), ((), 0))

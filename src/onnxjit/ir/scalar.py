@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -121,8 +121,7 @@ def substitute(root: Scalar, values: Mapping[Symbol, Dim], parts: Mapping[Scalar
 
     def visit(scalar: Scalar) -> Scalar:
         if scalar not in done:
-            changes = {part.name: update(part.name, getattr(scalar, part.name)) for part in fields(scalar)}
-            new = replace(scalar, **changes)
+            new = type(scalar)(*[update(name, getattr(scalar, name)) for name in scalar.__match_args__])
             done[scalar] = either(new.position, new.then, new.otherwise) if isinstance(new, Either) else new
         return done[scalar]
 
