@@ -15,7 +15,7 @@ from models import model, noise
 import onnxjit
 from onnxjit.api import programs
 from onnxjit.errors import Fail
-from onnxjit.runtime import linker
+from onnxjit.runtime import llvm_lock
 
 LARGE = 300_000  # elements, enough to be shared between threads
 LOOP = "y = Loop(n, , x) <body = b (int64 i, bool c, float[] v) => (bool d, float[] u) { d = Identity(c) u = Neg(v) }>"
@@ -78,7 +78,7 @@ def test_a_fork_during_a_run_gets_workers_of_its_own(loop, children):
         assert isinstance(endless.exception(), Fail) and statuses == [0, 0, 0]
 
 
-@pytest.mark.parametrize("lock", [programs.compiling, linker._llvm_lock], ids=["compiling", "unloading"])
+@pytest.mark.parametrize("lock", [programs.compiling, llvm_lock._lock], ids=["compiling", "unloading"])
 def test_a_fork_while_another_thread_holds_a_lock(affine, own_cache, children, lock):
     session, is_held = affine.open(), threading.Event()
 
@@ -130,12 +130,12 @@ def last_handler():
     is_exiting.set()
     is_inside.wait()
 {OPENING}
-from onnxjit.runtime import linker
+from onnxjit.runtime import linker, llvm_lock
 
 def open_and_stay_in_llvm():
     is_exiting.wait()
     onnxjit.InferenceSession("loop.onnx")
-    with linker._llvm_lock:
+    with llvm_lock._lock:
         is_inside.set()
         time.sleep(0.3)
         print("it returned")

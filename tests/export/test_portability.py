@@ -15,10 +15,10 @@ from models import model, noise
 
 import onnxjit
 from onnxjit.backends.cpu import targets
-from onnxjit.backends.cpu.compile import machine_code
 from onnxjit.backends.cpu.export import processor
 from onnxjit.backends.cpu.export.platforms import Platform
 from onnxjit.backends.cpu.language import Function, Module
+from onnxjit.backends.cpu.machine import machine_code
 from onnxjit.errors import InvalidArgument
 from onnxjit.runtime import linker
 
@@ -127,5 +127,5 @@ def test_an_export_and_the_jit_agree_about_this_processor(target):
     module = Module(targets.supported()[-1])
     processor.is_supported(function := Function(module), Platform.named(target.name, None))
     module.define(function, export="ask")
-    library = linker.link(machine_code(module), "ask")
+    library = linker.link([machine_code(module)], "ask")
     assert ctypes.CFUNCTYPE(ctypes.c_int64)(library["ask"])() == (target in targets.supported())

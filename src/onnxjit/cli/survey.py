@@ -8,8 +8,11 @@ from typing import Any
 from onnxjit import compiler
 from onnxjit.api import signature as signatures
 from onnxjit.api.source import Source
+from onnxjit.backends import work
 from onnxjit.backends.cpu import compile as native
 from onnxjit.backends.cpu import targets
+from onnxjit.backends.cpu.language import Module
+from onnxjit.backends.cpu.machine import assembly
 from onnxjit.cli import feeds
 from onnxjit.errors import InvalidArgument, Unsupported
 from onnxjit.frontend import operators, reader, structure
@@ -28,7 +31,7 @@ def _steps(plan: Plan, depth: int = 0) -> Iterator[tuple[int, Step]]:
 
 def _described(step: Stage | Control, places: Mapping[str, int]) -> dict[str, Any]:
     if isinstance(step, Stage):
-        kernel = native.describe(step)
+        kernel = work.describe(step)
         nodes = sorted(filter(None, kernel["nodes"]), key=lambda label: places.get(label, len(places)))
         return {"step": "kernel", **kernel, "nodes": nodes}
     name = step.attrs["function"] if step.kind == "host" else step.kind
@@ -68,8 +71,8 @@ class Survey:
             raise InvalidArgument(_waiting(needs)) from None
         if form in ("graph", "plan"):
             return printer.graph_text(graph) if form == "graph" else printer.plan_text(plan)
-        module = native.write_plan(plan, self._target).module
-        return module.text() if form == "llvm" else native.assembly(module)
+        module = native.write_plan(plan, Module(self._target)).module
+        return module.text() if form == "llvm" else assembly(module)
 
     def report(self) -> dict[str, Any]:
         """JSON values. Without a "program", there is either a "refusal" or what it "waits_for"."""

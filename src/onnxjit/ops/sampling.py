@@ -15,6 +15,7 @@ from onnxjit.ops.interpolation import RADIUS, filter_weight, total
 from onnxjit.ops.registry import operator
 from onnxjit.ops.sliding import channels_first, channels_last
 
+_MANY_CHANNELS = 8
 _FAR = 2.0**30  # coordinates stop here, so that an infinite one has finite weights
 
 
@@ -46,6 +47,14 @@ def _weighted_pixels(
         yield ir.where(counts, values * weight, 0)
 
 
+def _flattened(corner: Sequence[_Tap], image: Sequence[Dim]) -> _Tap:
+    """One tap for each axis, as a tap among all of an image's pixels."""
+    result = corner[0]
+    for tap, extent in zip(corner[1:], image[1:], strict=True):
+        result = _Tap(result.pixel * extent + tap.pixel, result.weight * tap.weight, result.counts & tap.counts)
+    return result
+
+
 def _padded_tap(pixel: Tensor, weight: Tensor, extent: Dim, padding_mode: str, align_corners: int) -> _Tap:
     if padding_mode == "reflection":
         # The mirror stands on the outermost pixel's centre if corners are aligned, and else on its edge.
@@ -69,17 +78,24 @@ def grid_sample(
     )
     grid = ir.conform(grid, (x.shape[0], *grid.shape[1:-1], x.rank - 2), "the grid")
     exact = dtypes.F64 if dtypes.F64 in (x.dtype, grid.dtype) or x.dtype.kind in "iu" else dtypes.F32
-    taps = []
-    for axis, extent in enumerate(x.shape[2:]):
-        unit = ir.cast(grid[:, None, ..., -1 - axis], exact) + 1
+    # A sample's channels share its position, so many of them are best gathered as one row.
+    is_deep = dims.estimate(x.shape[1]) >= _MANY_CHANNELS
+    (batch, channels, *image), taps = x.shape, []
+    for axis, extent in enumerate(image):
+        unit = ir.cast(grid[..., -1 - axis, None] if is_deep else grid[:, None, ..., -1 - axis], exact) + 1
         at = ir.clamp(unit / 2 * (extent - 1) if align_corners else (unit * extent - 1) / 2, -_FAR, _FAR)
         taps.append([_padded_tap(*pair, extent, padding_mode, align_corners) for pair in _neighbours(at, mode)])
-    planes = ir.coordinates(x.shape)[:2]
+    corners = [_flattened(corner, image) for corner in itertools.product(*taps)]
+    images, planes = ir.along(ir.iota(batch), 0, x.rank), ir.along(ir.iota(channels), 1, x.rank)
+    before, after = ([images], [channels_last(planes)]) if is_deep else ([images, planes], [])
+    pixels = ir.reshape(x, (batch, channels, dims.product(image)))
+    pixels = channels_last(pixels) if is_deep else pixels
     if mode == "nearest":
-        inside = functools.reduce(lambda a, b: a & b, (tap.counts for (tap,) in taps))
-        return ir.where(inside, ir.gather(x, [*planes, *(tap.pixel for (tap,) in taps)]), 0)
-    y = total(_weighted_pixels(ir.cast(x, exact), planes, taps))
-    return ir.store_as(y, x.dtype) if dtypes.is_storage(x.dtype) else ir.cast(y, x.dtype)
+        y = ir.where(corners[0].counts, ir.gather(pixels, [*before, corners[0].pixel, *after]), 0)
+    else:
+        y = total(_weighted_pixels(ir.cast(pixels, exact), before, [corners], after))
+        y = ir.store_as(y, x.dtype) if dtypes.is_storage(x.dtype) else ir.cast(y, x.dtype)
+    return channels_first(y) if is_deep else y
 
 
 @operator("AffineGrid")

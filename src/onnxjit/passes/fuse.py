@@ -16,6 +16,7 @@ MAX_NODES = 400  # in one kernel; more would compile slowly and gain nothing
 MAX_REPEATS = 4  # of a cheap step; without a limit, each kernel along a chain would repeat all the steps before it
 _CHEAP = ("add", "sub", "mul", "neg", "cast")
 _INLINED = primitives.MOVEMENT | {"stored", "blocked"}
+_WIDENING = _INLINED | {"cast", "and", "shl", "shr"}
 _UNANCHORED = primitives.ELEMENTWISE | _INLINED | primitives.SOURCES | {"gather", "concat", "scatter", "result"}
 _STREAMING = ("reduce", "normalize", "softmax", "scan", "argsort")  # these read each element once, where it lies
 
@@ -51,6 +52,15 @@ def _index_arithmetic(nodes: list[Tensor]) -> set[Tensor]:
             if found.issuperset(node.inputs):
                 found.add(node)
         elif node.primitive in ("iota", "dims") or uniform(node) is not None:
+            found.add(node)
+    return found
+
+
+def _widened_weights(nodes: list[Tensor]) -> set[Tensor]:
+    """Cheap steps from constants that are too large to fold. Storing one would move more bytes than it saves."""
+    found: set[Tensor] = set()
+    for node in nodes:
+        if node.primitive == "constant" or (node.primitive in _WIDENING and found.issuperset(node.inputs)):
             found.add(node)
     return found
 
@@ -101,6 +111,7 @@ def _could_be_epilogue(node: Tensor, users: Mapping[Tensor, Sequence[Tensor | No
 def fuse(graph: Graph) -> Fusion:
     users = graph.users()
     free = _index_arithmetic(list(users))
+    weights = _widened_weights(list(users))
     fusion = Fusion({underlying(result) for result in graph.results()})
     sites: dict[Tensor, set[Site]] = defaultdict(set)
     depths: dict[Tensor, int] = defaultdict(int)
@@ -122,7 +133,7 @@ def fuse(graph: Graph) -> Fusion:
         if is_prologue and _could_be_epilogue(node, users):
             return False
         if node.primitive in primitives.ELEMENTWISE or node.primitive == "gather":
-            is_wasteful = any(site.repeats for site in here)
+            is_wasteful = any(site.repeats for site in here) and node not in weights
             return not is_wasteful and (len(here) == 1 or is_worth_repeating(node, len(here)))
         site = next(iter(here))
         return len(here) == 1 and not site.path and site.kernel not in fusion.anchors

@@ -10,7 +10,7 @@ from onnxjit.runtime import memory
 
 class Artifact(NamedTuple):
     description: dict[str, Any]  # JSON values
-    code: bytes = b""  # an object file
+    code: bytes = b""  # in the back end's own form
     weights: np.ndarray = np.zeros(0, np.uint8)
 
     @classmethod

@@ -1,43 +1,22 @@
 """Loading object files into the process."""
 
-import atexit
 import ctypes
 import functools
+import io
 import itertools
 import os
 import weakref
+from collections.abc import Iterable, Iterator, Sequence
 
 import llvmlite.binding as llvm
 
+from onnxjit.runtime import llvm_lock
+
 LINKS_PER_JIT = 32  # a JIT keeps about 10 kB of each link for as long as it lives
+_LENGTH_BYTES = 8
 
 _numbers = itertools.count()
-
-# Any thread that drops a session calls into LLVM. The child of a fork must not find its lock taken.
-_llvm_lock = llvm.ffi.lib._lock._lock
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_llvm_lock.acquire, after_in_parent=_llvm_lock.release, after_in_child=_llvm_lock.release
-    )
-
-
-class _LastAtExit:
-    """Keeps daemon threads out of LLVM, which would crash as its globals are destroyed under them.
-
-    It acts when `atexit` drops it, since by then the other handlers, which may still need LLVM, have run.
-    """
-
-    is_exiting = False
-
-    def __call__(self) -> None:
-        self.is_exiting = True
-
-    def __del__(self) -> None:
-        if self.is_exiting:
-            _llvm_lock.acquire()
-
-
-atexit.register(_LastAtExit())
+llvm_lock.guard_fork_and_exit()
 
 
 @functools.lru_cache(1)
@@ -63,8 +42,21 @@ class Library:
         return self._tracker[name]
 
 
-def link(code: bytes, *names: str) -> Library:
-    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+def archive(objects: Sequence[bytes]) -> bytes:
+    """Object files as one string, each after its length."""
+    return b"".join(len(code).to_bytes(_LENGTH_BYTES) + code for code in objects)
+
+
+def _members(archived: bytes) -> Iterator[bytes]:
+    stream = io.BytesIO(archived)
+    while length := stream.read(_LENGTH_BYTES):
+        yield stream.read(int.from_bytes(length))
+
+
+def link(objects: Iterable[bytes], *names: str) -> Library:
+    builder = llvm.JITLibraryBuilder().add_current_process()
+    for code in objects:
+        builder.add_object_img(code)
     for name in names:
         builder.export_symbol(name)
     number = next(_numbers)
@@ -73,9 +65,9 @@ def link(code: bytes, *names: str) -> Library:
 
 
 @functools.lru_cache(16)
-def link_program(code: bytes) -> Library:
+def link_program(archived: bytes) -> Library:
     """The library of a program's "entry". Sessions on one model share it."""
-    return link(code, "entry")
+    return link(_members(archived), "entry")
 
 
 _never_unloaded: list[Library] = []
@@ -85,7 +77,7 @@ class Support:
     """The code that all programs share. It is never unloaded, since the pool's threads run it."""
 
     def __init__(self, code: bytes) -> None:
-        library = link(code, "call", "call_python", "check_signals", "parallel", "forget_workers")
+        library = link([code], "call", "call_python", "check_signals", "parallel", "forget_workers")
         _never_unloaded.append(library)
         self.parallel = library["parallel"]
         self.call_python, self.check_signals = library["call_python"], library["check_signals"]

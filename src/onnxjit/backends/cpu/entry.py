@@ -1,15 +1,17 @@
 """The entry point: a Plan's steps as one native function. `runtime.abi` describes its context."""
 
+import collections
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from onnxjit.backends.cpu import callbacks, control, host, work
+from onnxjit.backends import work
+from onnxjit.backends.cpu import callbacks, control, host
 from onnxjit.backends.cpu.kernels.table import KERNELS
 from onnxjit.backends.cpu.language import Function, Module
 from onnxjit.backends.cpu.render import SEED
-from onnxjit.backends.cpu.task import CACHE_LINE, CONTEXT, THREADS, Message, Task
+from onnxjit.backends.cpu.task import CACHE_LINE, CONTEXT, NEXT_OPENING, THREADS, Message, Opening, Task
 from onnxjit.backends.cpu.values import Pointer, Value
 from onnxjit.ir import Dim, Shape, Symbol, dims
 from onnxjit.ir.dtypes import F64, I64, U8
@@ -55,6 +57,9 @@ def _launch(f: Function, scratch_slot: int) -> None:
 
 class Entry(Function):
     """Writing it also gathers what the runtime must know: the constants, messages, stages and number of slots."""
+
+    # It is long and runs once a run: optimising it would take half the compile time for nothing.
+    attributes = f"{Function.attributes} optnone"
 
     def __init__(self, module: Module, plan: Plan) -> None:
         super().__init__(module)
@@ -140,12 +145,16 @@ class Entry(Function):
 
     def run(self, plan: Plan, output_slots: Sequence[Dim], extended: Mapping[Buffer, Buffer] = {}) -> None:
         """`extended` holds the outputs whose slots already start with an input, and those inputs."""
+        tasks = {step: self._task(step) for step in plan.steps if isinstance(step, Stage)}
+        openings = collections.deque(task.opening for task in tasks.values() if task.opening)
         for step in plan.steps:
             match step:
                 case Stage(kernels=[kernel]) if kernel.copies and extended.get(kernel.writes()) is kernel.copies:
                     pass
                 case Stage():
-                    self._stage(step)
+                    if tasks[step].opening:
+                        openings.rotate(-1)  # the last stage's next is the first of the next run
+                    self._stage(step, tasks[step], openings[0] if openings else None)
                 case Guard():
                     self.fail_if(self.value(step.condition).equals(0), step.message, step.values, step.is_assumption)
                 case Bind():
@@ -176,16 +185,21 @@ class Entry(Function):
         for number in self.loop(len(cells)):
             table[number] = table[number] + arena
 
-    def _stage(self, stage: Stage) -> None:
-        self.stages.append(stage)
-        task, last = Task(self.module), stage.kernels[-1]
-        KERNELS[last.kind](task, *stage.kernels)
+    def _task(self, stage: Stage) -> Task:
+        KERNELS[stage.kernels[-1].kind](task := Task(self.module), *stage.kernels)
         assert len(task.arguments) <= MAX_ARGUMENTS
-        size = dims.product(last.output.shape)
-        with self.when(self.value(size) > 0):
+        task.name = self.module.define(task)
+        return task
+
+    def _stage(self, stage: Stage, task: Task, following: Opening | None) -> None:
+        self.stages.append(stage)
+        with self.when(self.value(dims.product(stage.kernels[-1].output.shape)) > 0):
+            if NEXT_OPENING[0] in task.arguments:
+                values = (self._argument(following.buffer), following.stride, following.size) if following else (0,) * 3
+                self.known.update(zip(NEXT_OPENING, map(self.value, values), strict=True))
             for at, argument in enumerate(task.arguments):
                 self.arguments[at] = self._argument(argument)
-            launch, function = self.module.routine(_launch, self.scratch_slot), f"ptr @{self.module.define(task)}"
+            launch, function = self.module.routine(_launch, self.scratch_slot), f"ptr @{task.name}"
             self.context[abi.OPERATIONS], self.context[abi.TRAFFIC] = work.operations(stage), work.traffic(stage)
             job = function, self.arguments, task.count, task.scratch_bytes
             status = self.call_integer(launch, self.context, *job, len(self.stages) - 1)

@@ -32,6 +32,7 @@ class Module:
     def define(self, function: Function, export: str | None = None) -> str:
         """Add `function`, unless an equal one is there, and return its name."""
         name = self.definitions.setdefault(function.text(), export or f"f{len(self.definitions)}")
+        self.declarations.setdefault(name, f"declare {function.returns} @{name}({', '.join(function.parameters)})")
         if export:
             self.exported.add(name)
         return name
@@ -43,10 +44,12 @@ class Module:
             self._routines[write, arguments] = self.define(function)
         return self._routines[write, arguments]
 
-    def text(self) -> str:
-        defined = self.definitions.values()
+    def text(self, part: dict[str, str] | None = None) -> str:
+        """All the definitions, or a part of them that refers to the rest."""
+        definitions = self.definitions if part is None else part
+        defined = set(definitions.values())
         lines = [line for name, line in self.declarations.items() if name not in defined]
-        for text, name in self.definitions.items():
+        for text, name in definitions.items():
             returns, _, rest = text.partition(" ")
             lines.append(f"define {'internal ' * (name not in self.exported)}{returns} @{name}{rest}")
         return "\n".join(lines)
@@ -70,6 +73,8 @@ class Variable:
 
 
 class Function:
+    attributes = "noinline nounwind"
+
     def __init__(self, module: Module) -> None:
         self.module, self.target = module, module.target
         self.parameters: list[str] = []
@@ -82,7 +87,7 @@ class Function:
     def text(self) -> str:
         end = "ret void" if self.returns == "void" else f"ret {self.returns} zeroinitializer"
         body = "\n".join([*self._prologue, *self._lines, end])
-        return f"{self.returns} ({', '.join(self.parameters)}) noinline nounwind {{\n{body}\n}}"
+        return f"{self.returns} ({', '.join(self.parameters)}) {self.attributes} {{\n{body}\n}}"
 
     def width(self, dtype: DType) -> int:
         return self.target.width(dtype)

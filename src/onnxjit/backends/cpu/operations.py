@@ -1,6 +1,7 @@
 """The elementwise primitives on the kernel language's values. None of them can trap."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 
@@ -16,7 +17,8 @@ def _may_be_nan(x: Value) -> bool:
 def _extreme(bounded: Callable[[Value, Value], Value], a: Value, b: Value) -> Value:
     if not _may_be_nan(a):
         a, b = b, a
-    return b.differs(b).select(b, bounded(a, b)) if _may_be_nan(b) else bounded(a, b)
+    # Were `b` itself the NaN that is chosen, LLVM would merge both choices into one with thrice the latency.
+    return b.differs(b).select(math.nan, bounded(a, b)) if _may_be_nan(b) else bounded(a, b)
 
 
 maximum = functools.partial(_extreme, Value.at_least)

@@ -5,8 +5,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from onnxjit.backends.cpu.compile import machine_code
 from onnxjit.backends.cpu.language import Function, Module
+from onnxjit.backends.cpu.machine import machine_code
 from onnxjit.backends.cpu.targets import Target
 from onnxjit.ir.dtypes import F32
 from onnxjit.runtime import linker, memory
@@ -48,7 +48,7 @@ def measure(target: Target, threads: int) -> Peaks:
     for name, write in (("multiply_add", _multiply_add), ("read", _read)):
         write(function := Function(module))
         module.define(function, export=name)
-    library, data = linker.link(machine_code(module), "multiply_add", "read"), memory.aligned(READ_BYTES)
+    library, data = linker.link([machine_code(module)], "multiply_add", "read"), memory.aligned(READ_BYTES)
     data[:] = 0
     share = READ_BYTES // threads // 64 * 64
     starts = [memory.address(data) + thread * share for thread in range(threads)]

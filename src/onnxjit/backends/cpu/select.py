@@ -9,7 +9,7 @@ from onnxjit.backends.cpu.selection import convolutions, integers, products
 from onnxjit.backends.cpu.selection.panels import packed
 from onnxjit.backends.cpu.targets import Target
 from onnxjit.backends.operands import stored
-from onnxjit.ir import Graph, Tensor, dims
+from onnxjit.ir import Graph, Tensor, dims, primitives
 from onnxjit.ir.build import remake, rewrite
 from onnxjit.ir.plan import Kernel
 from onnxjit.ir.scalar import Load
@@ -21,6 +21,20 @@ ROUND_TRIP_CYCLES = 6  # to write a vector out and to read it back
 def _cheaper(node: Tensor, operands: list[Tensor]) -> Tensor | None:
     product = integers.without_dequantizing(node, operands)
     return algebra.cheaper(node, operands) if product is None else product
+
+
+def _gathers_rows(node: Tensor, effort: int = 8) -> bool:
+    """Whether `node` is elementwise work on a gather that takes whole rows, about as many as there are or more."""
+    if node.primitive != "gather":
+        is_open = effort > 0 and node.primitive in primitives.ELEMENTWISE
+        return is_open and any(_gathers_rows(operand, effort - 1) for operand in node.inputs)
+    x, last = node.inputs[0], node.inputs[-1]
+    is_by_rows = last.primitive == "broadcast" and last.inputs[0].size == x.shape[-1] == node.shape[-1]
+    return is_by_rows and 2 * dims.estimate(node.size) >= dims.estimate(x.size)
+
+
+def _changes_last_axis(x: Tensor) -> bool:
+    return x.primitive == "transpose" and x.attrs["order"][-1] != x.rank - 1 and dims.estimate(x.shape[-1]) >= 8
 
 
 @dataclass(frozen=True)
@@ -40,8 +54,15 @@ class Selector:
                 return products.matmul(self.target, *operands)
             case "conv":
                 return convolutions.conv(self.target, self.exact, node, *operands)
+            # Rows are gathered as vectors only if they lie whole in memory, both before and after.
+            case "gather" if _changes_last_axis(operands[0]) and _gathers_rows(node):
+                return remake(node, [stored(operands[0]), *operands[1:]])
+            case "transpose" if _changes_last_axis(node) and _gathers_rows(operands[0]):
+                return remake(node, [stored(operands[0])])
             case "unfold":
                 return remake(node, [stored(operands[0])])
+            case "window" if len(operands) == 1:
+                return convolutions.pool(self.target, node, *operands)
             case "window":
                 return convolutions.window(self.target, operands, node.shape, **node.attrs)
             case "reduce":

@@ -24,8 +24,8 @@ class Target(NamedTuple):
     converts_half: bool
     fuses_multiply_add: bool
     extra_features: str  # for LLVM; processors that lack the write prefetch ignore it
-    spin_hint: str  # the instruction that tells the processor that a loop is waiting
     multiplies_by_lane: bool = False  # whether a factor can be one lane of a register
+    masks_lanes: bool = False  # whether a masked load or store is as quick as a whole one
     dot_product: str = ""  # the instructions that multiply four bytes into a lane: "vnni" or "sdot"
 
     @property
@@ -46,9 +46,9 @@ _V2 = ("sse4.2", "popcnt")
 _V3 = (*_V2, "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe")
 _V4 = (*_V3, "avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl")
 
-_AVX512 = Target("avx512", "x86_64", "x86-64-v4", _V4, 64, 32, 1 << 20, True, True, "+prfchw", "pause")
-_AVX2 = Target("avx2", "x86_64", "x86-64-v3", _V3, 32, 16, 512 << 10, True, True, "+prfchw", "pause")
-_NEON = Target("neon", "aarch64", "generic", (), 16, 32, 512 << 10, True, True, "", "yield", multiplies_by_lane=True)
+_AVX512 = Target("avx512", "x86_64", "x86-64-v4", _V4, 64, 32, 1 << 20, True, True, "+prfchw", masks_lanes=True)
+_AVX2 = Target("avx2", "x86_64", "x86-64-v3", _V3, 32, 16, 512 << 10, True, True, "+prfchw")
+_NEON = Target("neon", "aarch64", "generic", (), 16, 32, 512 << 10, True, True, "", multiplies_by_lane=True)
 _AT_HWCAP, _HWCAP_ASIMDDP = 16, 1 << 20
 
 # Widest first.
@@ -59,7 +59,7 @@ TARGETS = {
         _AVX512,
         _AVX2.with_dot_product("avx2-vnni", "vnni", "avxvnni"),
         _AVX2,
-        Target("sse4.2", "x86_64", "x86-64-v2", _V2, 16, 16, 256 << 10, False, False, "", "pause"),
+        Target("sse4.2", "x86_64", "x86-64-v2", _V2, 16, 16, 256 << 10, False, False, ""),
         _NEON.with_dot_product("neon-dotprod", "sdot", "dotprod"),
         _NEON,
     )

@@ -15,6 +15,7 @@ from onnxjit.runtime import abi
 
 THREADS = Symbol("threads", 1, abi.MAX_THREADS)
 CONTEXT = Symbol("context")  # the address of the run's context
+NEXT_OPENING = tuple(Symbol(f"next {name}") for name in ("address", "stride", "size"))
 CACHE_LINE = 64
 TASK_CYCLES = 6000  # handing less than this to another thread costs more than it saves
 TASKS_PER_THREAD = 4  # so that threads that finish early can help the others
@@ -25,6 +26,15 @@ class Message:
     """An argument that stands for the number of this error message."""
 
     text: str
+
+
+@dataclass(frozen=True)
+class Opening:
+    """The weights that a stage reads first: thread t reads `size` bytes, from `t * stride` bytes into `buffer`."""
+
+    buffer: Buffer
+    stride: Dim
+    size: Dim
 
 
 @functools.cache
@@ -65,6 +75,8 @@ class Task(Function):
 
     def __init__(self, module: Module) -> None:
         super().__init__(module)
+        self.name = ""  # once it is defined
+        self.opening: Opening | None = None
         self._block_of_arguments = self.pointer_parameter(I64)
         self.number = self.integer_parameter()
         self._scratch = self.pointer_parameter(U8)
@@ -96,6 +108,14 @@ class Task(Function):
         symbol = Symbol("passed")
         self.known.maps[-1][symbol] = Value(self, self._argument(dim, "i64"), I64)
         return symbol
+
+    def upcoming(self, start: Pointer, size: Dim, is_finishing: Dim) -> tuple[Pointer, Dim]:
+        """The bytes to prefetch: those given, or the next stage's `opening` as the thread's last task finishes."""
+        address, stride, length = (Value(self, self._argument(key, "i64"), I64) for key in NEXT_OPENING)
+        thread, later = (self.let((self.number + step) * THREADS // self.passed(self.count)) for step in (0, 1))
+        moves_on = self.value(is_finishing * dims.less(thread, later)).differs(0)
+        chosen = moves_on.select(address + stride * thread, start.address())
+        return self.pointer(chosen, U8), self.symbol(moves_on.select(length, size))
 
     def scratch(self, dtype: DType, count: Dim) -> Pointer:
         """Memory of the thread's own. It holds whatever was last left there."""

@@ -131,7 +131,7 @@ class Value:
     def select(self, then: Any, otherwise: Any) -> Value:
         typed = then if isinstance(then, Value) else otherwise
         _, a, b = typed.spread(max(self.width, typed.width)).alike(then, otherwise)
-        return a.derived(f"select {self}, {a}, {b}")
+        return a.derived(f"select {self}, {a}, {b}, !unpredictable !{{}}")  # or LLVM may make it a branch
 
     def at_least(self, bound: Any) -> Value:
         """One instruction, which keeps this value if either is NaN."""
@@ -234,10 +234,18 @@ class Pointer:
     def address(self) -> Value:
         return self.function.compute(f"ptrtoint {self} to i64", I64)
 
+    def _mask(self, width: int, count: int | None, mask: Value | None) -> Value | None:
+        """Where masks are cheap, one serves a count that LLVM would split into several accesses."""
+        f = self.function
+        if mask is None and count and count < width and count.bit_count() > 1 and f.target.masks_lanes:
+            lanes = ", ".join(f"i1 {int(lane < count)}" for lane in range(width))
+            return Value(f, f"<{lanes}>", BOOL, width)
+        return mask
+
     def load(self, width: int = 1, count: int | None = None, mask: Value | None = None) -> Value:
         """`width` consecutive elements. Only the first `count`, or those in `mask`, are read; the rest are 0."""
         f, stored = self.function, self._stored
-        if mask is not None:
+        if (mask := self._mask(width, count, mask)) is not None:
             zero = f.value(0, stored).spread(width)
             name = f.call(f"llvm.masked.load.{zero.suffix}.p0", self, mask, zero, returns=zero.type)
             return Value(f, name, stored, width).to(self.dtype)
@@ -251,7 +259,7 @@ class Pointer:
 
     def store(self, number: Any, count: int | None = None, mask: Value | None = None) -> None:
         value = self.function.value(number, self.dtype).to(self._stored)
-        if mask is not None:
+        if (mask := self._mask(value.width, count, mask)) is not None:
             self.function.call(f"llvm.masked.store.{value.suffix}.p0", value, self, mask)
             return
         if count is not None and count < value.width:

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from onnxjit.backends.cpu import work
-from onnxjit.backends.cpu.compile import describe
+from onnxjit.backends import work
 from onnxjit.backends.gpu.formulas import Formulas
 from onnxjit.backends.gpu.interface import SEED, STATUS, Argument, Generator, Launch, Message, Repeat, Scratch
 from onnxjit.errors import Unsupported
@@ -169,7 +168,7 @@ class _Lowering:
     def _stage(self, stage: Stage) -> Json:
         (kernel,) = stage.kernels
         launches = self._launches_of(kernel)
-        self.stages.append(describe(stage))
+        self.stages.append(work.describe(stage))
         scratch = (x for launch in _flattened(launches) for x in launch.arguments if isinstance(x, Scratch))
         counts = {
             "size": dims.product(kernel.output.shape),

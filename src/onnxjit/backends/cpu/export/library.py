@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 from onnxjit.backends.cpu import float_mode, pool
-from onnxjit.backends.cpu.compile import machine_code
 from onnxjit.backends.cpu.export import failures, interface, memory, processor, weights
 from onnxjit.backends.cpu.export.interface import BYTES, DATA, RANK, SHAPE, Interface, Status
 from onnxjit.backends.cpu.export.platforms import Platform
 from onnxjit.backends.cpu.export.program import Program
 from onnxjit.backends.cpu.language import Function
+from onnxjit.backends.cpu.machine import machine_code
 from onnxjit.backends.cpu.values import Pointer, Value
 from onnxjit.ir import dims, evaluate
 from onnxjit.ir.dtypes import BOOL, F64, I64, U8, U64

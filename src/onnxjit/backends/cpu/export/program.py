@@ -67,7 +67,7 @@ class Program(Module):
         # The JIT's routine calls back into Python.
         return super().routine(memory.reserve if write is entry._reserve else write, *arguments)
 
-    def text(self) -> str:
+    def text(self, part: dict[str, str] | None = None) -> str:
         plain = f' "target-cpu"="{processor.BASELINES[self.target.architecture]}" "target-features"=""'
         head = re.compile(r"^define [\w ]+ @(\w+)\(.*(?= \{$)", re.MULTILINE)
-        return head.sub(lambda found: found[0] + plain * (found[1] not in self._own), super().text())
+        return head.sub(lambda found: found[0] + plain * (found[1] not in self._own), super().text(part))

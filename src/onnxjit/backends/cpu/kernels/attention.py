@@ -3,7 +3,7 @@
 import functools
 
 from onnxjit.backends.cpu.kernels.operands import Left, Right
-from onnxjit.backends.cpu.kernels.reductions import exponentiate
+from onnxjit.backends.cpu.kernels.reductions import exponentiate, save_with_largest
 from onnxjit.backends.cpu.kernels.tile import Rows, Tiling
 from onnxjit.backends.cpu.render import render
 from onnxjit.backends.cpu.task import Lanes, Task
@@ -29,7 +29,7 @@ def attention(task: Task, kernel: Kernel) -> None:
     packed_keys.reserve(packed_keys.panels)
     packed_values.reserve(packed_values.panels)
     pitch = (packed_keys.panels + 1) * scoring.panel
-    scores, scales = task.scratch(dtype, band * pitch), task.array(dtype, band)
+    scores, largest, scales = task.scratch(dtype, band * pitch), task.array(dtype, band), task.array(dtype, band)
     pitch = task.passed(pitch)
 
     def score(head: Shape, query: Dim, row: Dim, lanes: Lanes) -> Value:
@@ -51,8 +51,12 @@ def attention(task: Task, kernel: Kernel) -> None:
                 for top, rows in scoring.row_tiles(task, count):
                     into = scores + (top * pitch + panel * scoring.panel)
                     scoring.multiply(task, rows, operand.skip(top), keys_at(panel), into, pitch)
+            # In two loops, the processor overlaps one row's long chain of operations with the next row's.
             for row in task.loop(count):
-                total = exponentiate(task, scores + row * pitch, keys, functools.partial(score, head, start + row, row))
+                element = functools.partial(score, head, start + row, row)
+                largest[row] = save_with_largest(task, scores + row * pitch, keys, element)
+            for row in task.loop(count):
+                total = exponentiate(task, scores + row * pitch, keys, largest[row])
                 scales[row] = 1 / total.at_least(1)  # the sum is 0 only if there are no keys
             for panel, vectors in mixing.panels(task, features):
                 for top, rows in mixing.row_tiles(task, count):

@@ -57,12 +57,16 @@ def contract(task: Task, kernel: Kernel) -> None:
     least_blocks = dims.ceil_div(row_tiles, limit // tiling.rows)
     is_tall = dims.less(columns, rows)
     tall_blocks = dims.round_up(least_blocks, dims.minimum(wanted, THREADS))
-    blocks = dims.choose(is_tall, dims.minimum(dims.maximum(tall_blocks, wanted), row_tiles), least_blocks)
+    # A few panels that threads cannot share evenly are cut across the rows too.
+    is_uneven = dims.less(0, columns % (THREADS * tiling.panel)) * dims.less(panels, 4 * THREADS)
+    wide_blocks = dims.choose(is_uneven * dims.at_most(2 * THREADS, row_tiles), tall_blocks, least_blocks)
+    blocks = dims.minimum(dims.choose(is_tall, dims.maximum(tall_blocks, wanted), wide_blocks), row_tiles)
     if left.runs is None:  # every part of the columns packs the rows again
         wanted = dims.minimum(wanted, THREADS)
     parts = dims.clamp(dims.ceil_div(wanted, blocks), 1, panels)
     task.count = matrices * blocks * parts
 
+    task.opening = right.opening(chunk, is_shared=dims.estimate(rows, 1) > dims.estimate(columns))
     left.reserve(dims.minimum(limit, rows))
     right.reserve(chunk)
     blocks, parts, chunk = task.passed(blocks), task.passed(parts), task.passed(chunk)
@@ -93,7 +97,10 @@ def contract(task: Task, kernel: Kernel) -> None:
         panel_at = right.prepare(tuple(batch), first, end)
         ahead = None
         if right.load is not None:
-            ahead = Prefetch(task, panel_at(end), right.panel_bytes, dims.ceil_div(count, tiling.rows) * depth)
+            is_finishing = task.let(dims.equal(end, end_panel))
+            following = dims.choose(is_finishing * dims.less(block + 1, blocks), first_panel, end)
+            upcoming = task.upcoming(panel_at(task.let(following)), chunk * right.panel_bytes, is_finishing)
+            ahead = Prefetch(task, *upcoming, tiling.reading(count, depth) * task.let(end - first))
         for top, height in tiling.row_tiles(task, count):
             for panel, vectors in tiling.panels(task, columns, first, end):
                 for row in task.loop(height):  # the tile takes long enough for these lines to arrive

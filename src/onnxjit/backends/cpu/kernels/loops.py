@@ -1,16 +1,16 @@
 """Kernels with no anchor: fused elementwise work, copies, gathers and scatters."""
 
-from onnxjit.backends.cpu.kernels.axes import simplest
+from onnxjit.backends.axes import simplest
 from onnxjit.backends.cpu.kernels.transposition import copy_transposed, crosses
-from onnxjit.backends.cpu.render import cost, render, side_by_side
-from onnxjit.backends.cpu.task import Lanes, Task, lane_symbol
+from onnxjit.backends.cpu.render import cost, prefetch, render, side_by_side
+from onnxjit.backends.cpu.task import CACHE_LINE, Lanes, Task, lane_symbol
 from onnxjit.backends.cpu.values import Value
 from onnxjit.ir import Dim, Shape, dims
 from onnxjit.ir.plan import Kernel
 from onnxjit.ir.scalar import Access, Either, Given, Index, Load, Lookup, Scalar, Store, index_symbols, substitute, walk
 
 SHORT_ROW = 64  # vectors: a task takes such rows whole
-BLOCK = 32  # the side of a square that is transposed: whole cache lines both ways, and well inside L1
+BLOCK = 32  # the side of a square that is transposed: whole cache lines both ways, and inside L1
 MAX_TRANSPOSED = 4
 
 
@@ -46,6 +46,13 @@ def _blocked_loop(task: Task, output: Access, axis: int, loads: list[Load], widt
         def index(row: Dim, column: Dim, unit: Shape = unit) -> Shape:
             return (*unit[:axis], unit[axis] * BLOCK + row, *unit[axis + 1 : -1], unit[-1] * BLOCK + column)
 
+        # The next square's lines lie too far apart for the processor to foresee.
+        for row in task.loop(BLOCK):
+            for at in range(0, BLOCK, CACHE_LINE // rest.dtype.itemsize):
+                prefetch(task, rest.at(*index(row, BLOCK + at)), dims.symbols(row))
+            for load in loads:
+                for at in range(0, BLOCK, CACHE_LINE // load.dtype.itemsize):
+                    prefetch(task, Access(output.axes, load).at(*index(at, BLOCK + row)), dims.symbols(row))
         for load, square in zip(loads, squares, strict=True):
 
             def element(column: Dim, lanes: Lanes, load: Load = load) -> Value:

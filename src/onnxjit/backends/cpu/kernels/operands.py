@@ -6,11 +6,11 @@ that is where its prologue runs.
 
 from collections.abc import Callable, Iterator, Sequence
 
-from onnxjit.backends.cpu.kernels.axes import simplest
+from onnxjit.backends.axes import simplest
 from onnxjit.backends.cpu.kernels.tile import Rows, Tiling, each_vector
 from onnxjit.backends.cpu.kernels.transposition import copy_transposed, lies_along
 from onnxjit.backends.cpu.render import render
-from onnxjit.backends.cpu.task import Lanes, Task
+from onnxjit.backends.cpu.task import THREADS, Lanes, Opening, Task
 from onnxjit.backends.cpu.values import Pointer, Value
 from onnxjit.ir import Dim, Shape, Symbol, dims, dtypes
 from onnxjit.ir.dtypes import I64
@@ -142,6 +142,13 @@ class Right:
             if steps == (1, tiling.panel * (self.depth != 1)) and start % tiling.panel == 0:
                 self.load = (value.buffer, start)
         self.panel_bytes = self.depth * tiling.panel * (value if self.load else b).dtype.itemsize
+
+    def opening(self, panels: Dim, is_shared: bool) -> Opening | None:
+        """For threads that start with this many panels, of the same columns if `is_shared`."""
+        if self.load is None or self.load[0].value is None or not dims.is_static(*self.b.shape):
+            return None
+        stride = 0 if is_shared else self.panels // THREADS * self.panel_bytes
+        return Opening(self.load[0], stride, dims.minimum(panels * self.panel_bytes, self.load[0].bytes))
 
     def reserve(self, panels: Dim) -> None:
         if self.load is None:

@@ -1,12 +1,12 @@
 """Kernels that walk a row in order: running totals and sorting."""
 
-from onnxjit.backends.cpu.kernels.axes import interleave, simplest
+from onnxjit.backends.axes import interleave, simplest
 from onnxjit.backends.cpu.language import Function
 from onnxjit.backends.cpu.operations import OPERATIONS
 from onnxjit.backends.cpu.render import render
 from onnxjit.backends.cpu.task import SINGLE, Task
-from onnxjit.backends.cpu.values import Value
-from onnxjit.ir import dims, dtypes
+from onnxjit.backends.cpu.values import Pointer, Value
+from onnxjit.ir import Dim, dims, dtypes
 from onnxjit.ir.dtypes import I64, U64
 from onnxjit.ir.plan import Kernel
 
@@ -43,6 +43,18 @@ def _sort_key(x: Value) -> Value:
     return x.differs(x).select(2**63 - 1, (bits < 0).select(bits ^ (2**63 - 1), bits))
 
 
+def _merge_from_both_ends(f: Function, source: Pointer, target: Pointer, run: Dim) -> None:
+    """Merge two runs of equal length. The ends do not wait for each other, and neither can overrun."""
+    fronts, backs = ([f.variable(at + side * run) for side in (0, 1)] for at in (0, run - 1))
+    for step in f.loop(run):
+        for (left, right), at, way in ((fronts, step, 1), (backs, 2 * run - 1 - step, -1)):
+            is_smaller = source[right.value * 2] < source[left.value * 2]
+            takes_right = is_smaller if way == 1 else ~is_smaller
+            (target + at * 2).store((source + takes_right.select(right.value, left.value) * 2).load(2))
+            left.set(left.value + (~takes_right).to(I64) * way)
+            right.set(right.value + takes_right.to(I64) * way)
+
+
 def _merge_sort(f: Function) -> None:
     """Sort `count` (key, position) pairs stably, keeping the first `wanted` of each run. Returns their address."""
     first, second = f.pointer_parameter(I64), f.pointer_parameter(I64)
@@ -56,7 +68,10 @@ def _merge_sort(f: Function) -> None:
             middle = f.let(dims.minimum(start + run, count))
             left_end, right_end = (f.let(dims.minimum(begin + kept, count)) for begin in (start, middle))
             left, right = f.variable(start), f.variable(middle)
-            for at in f.loop(start, f.let(dims.minimum(left_end + right_end - middle, start + wanted))):
+            end = f.let(dims.minimum(left_end + right_end - middle, start + wanted))
+            is_whole = f.let(dims.equal(end, start + 2 * run))
+            _merge_from_both_ends(f, source + 2 * start, target + 2 * start, f.let(run * is_whole))
+            for at in f.loop(start, f.let(dims.choose(is_whole, start, end))):
                 is_smaller = source[right.value * 2] < source[left.value * 2]
                 takes_right = (right.value < right_end) & ((left.value >= left_end) | is_smaller)
                 (target + at * 2).store((source + takes_right.select(right.value, left.value) * 2).load(2))

@@ -4,8 +4,8 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 
+from onnxjit.backends.axes import Loops, interleave, simplest
 from onnxjit.backends.cpu import maths
-from onnxjit.backends.cpu.kernels.axes import Loops, interleave, simplest
 from onnxjit.backends.cpu.kernels.loops import vector_width
 from onnxjit.backends.cpu.operations import OPERATIONS
 from onnxjit.backends.cpu.render import cost, existing, render, side_by_side
@@ -58,7 +58,15 @@ def fold(
             if lanes.count != width:
                 values = [existing(task, lanes).select(*pair) for pair in zip(values, identities, strict=True)]
             add(totals, values)
-    return [total.value.combined(combine).to(dtype) for total, combine in zip(totals, combines, strict=True)]
+    return [_across(total.value, name).to(dtype) for total, name in zip(totals, combiners, strict=True)]
+
+
+def _across(lanes: Value, combiner: str) -> Value:
+    """All the lanes, combined. An extreme looks for NaN once, and not at each step."""
+    if combiner not in ("max", "min") or not lanes.is_float:
+        return lanes.combined(_COMBINE[combiner])
+    extreme = lanes.combined(Value.at_least if combiner == "max" else Value.at_most)
+    return lanes.differs(lanes).any().select(math.nan, extreme)
 
 
 def _split_axes(x: Access, output: Access, axes: Sequence[int], rewrites: bool) -> tuple[Loops, Loops]:
@@ -177,15 +185,19 @@ def _statistics(task: Task, row: _Row, centre: bool) -> tuple[Value, Value, Valu
     return mean, rest.value, variance.value
 
 
-def exponentiate(task: Task, row: Pointer, length: Dim, element: Callable[[Lanes], Value]) -> Value:
-    """Fill `row` with exp(element - largest element) and return its sum. It needs room for whole vectors."""
-    width = task.width(row.dtype)
+def save_with_largest(task: Task, row: Pointer, length: Dim, element: Callable[[Lanes], Value]) -> Value:
+    """Fill `row`, which has room for whole vectors, and return its largest element."""
 
     def save(_: Shape, lanes: Lanes) -> list[Value]:
         (row + lanes.first).store(value := element(lanes))
         return [value]
 
-    (largest,) = fold(task, (length,), width, row.dtype, ["largest"], save, 2)
+    return fold(task, (length,), task.width(row.dtype), row.dtype, ["largest"], save, 2)[0]
+
+
+def exponentiate(task: Task, row: Pointer, length: Dim, largest: Value) -> Value:
+    """Replace each element of `row` by exp(element - largest), and return their sum."""
+    width = task.width(row.dtype)
 
     def power(_: Shape, lanes: Lanes) -> list[Value]:
         place = row + lanes.first
@@ -204,6 +216,7 @@ def softmax(task: Task, kernel: Kernel) -> None:
     cycles = dims.product(outer) * (length // width * (cost(x, output) + 10) + 60)
     for row in task.span(*task.divide(dims.product(outer), cycles), kept.shape):
         at = kept.index(row)
-        scale = 1 / exponentiate(task, powers, length, lambda lanes: render(task, x.at(*at, lanes.index), lanes))  # noqa: B023
+        largest = save_with_largest(task, powers, length, lambda lanes: render(task, x.at(*at, lanes.index), lanes))  # noqa: B023
+        scale = 1 / exponentiate(task, powers, length, largest)
         for lanes in task.vectors(length, width):
             render(task, output.at(*at, lanes.index), lanes, (powers + lanes.first).load(width) * scale)

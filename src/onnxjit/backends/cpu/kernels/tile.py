@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from onnxjit.backends.cpu import casts, dots
-from onnxjit.backends.cpu.language import Function
+from onnxjit.backends.cpu.language import Function, Variable
 from onnxjit.backends.cpu.render import side_by_side
 from onnxjit.backends.cpu.targets import Target
 from onnxjit.backends.cpu.task import CACHE_LINE, Lanes, Task
@@ -17,8 +17,7 @@ from onnxjit.ir.dtypes import F32, I8, I16, I32, I64, U8
 from onnxjit.ir.scalar import Access
 
 SUM_BLOCK = 2048  # steps of depth that are summed before they join the total, which keeps deep products accurate
-UNROLL = 4
-PREFETCHES = 2  # in each unrolled step
+PREFETCH_EVERY = 128  # bytes of b
 MAX_ROWS = 8  # each row needs an address register
 BUSY = 8  # independent sums that keep two multiply-add units of latency 4 busy
 
@@ -54,6 +53,10 @@ class Tiling(NamedTuple):
     @property
     def panel(self) -> int:
         return self.width * self.vectors
+
+    def reading(self, rows: Dim, depth: Dim) -> Dim:
+        """The bytes of one panel that the tiles of this many rows read in all."""
+        return dims.ceil_div(rows, self.rows) * depth * self.panel * self.dtype.itemsize
 
     @staticmethod
     def of(target: Target, dtype: DType, vectors: int) -> Tiling:
@@ -107,12 +110,13 @@ class Tiling(NamedTuple):
 
         If `a` is int16 or bytes, each element of `b` holds two or four integers, for consecutive steps of depth.
         """
-        scattered = isinstance(a.stride, Pointer)
-        depth = a.depth // (self.dtype.itemsize // a.start.dtype.itemsize)
-        routine = task.module.routine(_tile, self, vectors or self.vectors, a.start.dtype, b.dtype, scattered)
-        address, step = ahead.take(depth * a.segments) if ahead else (b, 0)
-        extra = (a.segment_offsets, a.segments) if scattered else ()
-        task.call(routine, rows, a.start, a.stride, depth, b, c, c_stride, accumulate, address, step, *extra)
+        depth, vectors = a.depth // (self.dtype.itemsize // a.start.dtype.itemsize), vectors or self.vectors
+        routine = task.module.routine(_tile, self.dtype, vectors, a.start.dtype, b.dtype)
+        address, step = ahead.take(depth * a.segments * vectors * task.target.vector_bytes) if ahead else (b, 0)
+        # One routine serves both forms of `a`, since each takes long to compile.
+        listed = isinstance(a.stride, Pointer)
+        places = (0, a.stride, a.segment_offsets, a.segments) if listed else (a.stride, "ptr null", "ptr null", 1)
+        task.call(routine, rows, a.start, b, depth, c, self.panel, c_stride, accumulate, address, step, *places)
 
     def products(
         self,
@@ -155,80 +159,115 @@ class Rows(NamedTuple):
 
 
 class Prefetch:
-    """Fetches `size` bytes from `start` little by little, during tiles that have `depth` in all."""
+    """Fetches `size` bytes from `start` little by little, during tiles that read `read` bytes of b in all."""
 
-    def __init__(self, task: Task, start: Pointer, size: Dim, depth: Dim) -> None:
+    def __init__(self, task: Task, start: Pointer, size: Dim, read: Dim) -> None:
         self.task, self.start, self.done = task, start.view(U8), task.variable(0)
-        self.step = task.let(dims.minimum(dims.ceil_div(size * (UNROLL // PREFETCHES), depth), CACHE_LINE))
+        self.step = task.let(dims.minimum(dims.ceil_div(size * PREFETCH_EVERY, read), CACHE_LINE))
 
-    def take(self, depth: Dim) -> tuple[Pointer, Dim]:
+    def take(self, read: Dim) -> tuple[Pointer, Dim]:
         done = self.done.value
-        self.done.set(done + depth // UNROLL * PREFETCHES * self.step)
+        self.done.set(done + read * self.step // PREFETCH_EVERY)
         return self.start + done, self.step
 
 
-def _tile(f: Function, tiling: Tiling, vectors: int, a_type: DType, b_type: DType, scattered: bool) -> None:
-    dtype, width = tiling.dtype, tiling.width
-    count, a = f.integer_parameter(), f.pointer_parameter(a_type)
-    a_stride = f.pointer_parameter(I64) if scattered else f.integer_parameter()
-    depth, b, c, c_stride = (
-        f.integer_parameter(),
-        f.pointer_parameter(b_type),
-        f.pointer_parameter(dtype),
-        f.integer_parameter(),
-    )
-    accumulate, ahead, ahead_step = f.integer_parameter(), f.pointer_parameter(U8), f.integer_parameter()
-    segment_offsets, segments = (f.pointer_parameter(I64), f.integer_parameter()) if scattered else (None, 1)
+class _Routine:
+    """The code of a tile that is `vectors` wide, at every height."""
 
-    multiply_add = Value.fma if a_type == dtype else dots.add_pair_products if a_type == I16 else dots.add_byte_products
-    # LLVM would reorder the plain integer sums of an unrolled step until they no longer fit the registers.
-    is_plain = a_type == dtype or (a_type == I16 and f.target.dot_product != "vnni")
-    unroll = 1 if dtype.kind != "f" and is_plain else UNROLL
-    lanes = min(width, unroll) if f.target.multiplies_by_lane else 1  # steps of a that one load fetches
+    def __init__(self, f: Function, dtype: DType, vectors: int, a_type: DType, b_type: DType) -> None:
+        self.f, self.dtype, self.vectors, self.width = f, dtype, vectors, f.width(dtype)
+        self.count, self.a, self.b = f.integer_parameter(), f.pointer_parameter(a_type), f.pointer_parameter(b_type)
+        self.depth, self.c = f.integer_parameter(), f.pointer_parameter(dtype)
+        self.b_stride, self.c_stride, self.accumulate = (f.integer_parameter() for _ in range(3))
+        self.ahead, self.ahead_step, self.a_stride = (
+            f.pointer_parameter(U8),
+            f.integer_parameter(),
+            f.integer_parameter(),
+        )
+        self.row_offsets, self.segment_offsets = f.pointer_parameter(I64), f.pointer_parameter(I64)
+        self.segments = f.integer_parameter()
+        self.is_listed = self.row_offsets.address().differs(0)
+        narrow = dots.add_pair_products if a_type == I16 else dots.add_byte_products
+        self.multiply_add = Value.fma if a_type == dtype else narrow
 
-    def widen(b: Value) -> Value:
-        return b if b_type == dtype else casts.convert(b, dtype) if a_type == dtype else b.view(I8).to(I16).view(I32)
+    def _widened(self, b: Value) -> Value:
+        if b.dtype == self.dtype:
+            return b
+        return casts.convert(b, self.dtype) if self.a.dtype == self.dtype else b.view(I8).to(I16).view(I32)
 
-    def tile_of(rows: int) -> None:
-        cells = [(row, vector) for row in range(rows) for vector in range(vectors)]
+    def _unroll(self, cells: int, chains: int) -> int:
+        is_plain = self.a.dtype == self.dtype or (self.a.dtype == I16 and self.f.target.dot_product != "vnni")
+        if self.dtype.kind != "f" and is_plain:
+            return 1  # LLVM would reorder the sums of several steps until they no longer fit the registers
+        if self.f.target.multiplies_by_lane:
+            return max(self.width, chains)
+        products = cells * (1 if self.f.target.fuses_multiply_add else 2)
+        return max(chains, 1 if products >= 20 else 2)
+
+    def _step(self, sums: Sequence[Sequence[Variable]], factors: Iterable[Value], right: Variable) -> None:
+        row = self.f.pointer(right.value, self.b.dtype)
+        columns = [self._widened((row + v * self.width).load(self.width)) for v in range(self.vectors)]
+        right.set((row + self.b_stride).address())
+        for totals, factor in zip(sums, factors, strict=True):
+            for total, column in zip(totals, columns, strict=True):
+                total.set(self.multiply_add(factor, column, total.value))
+
+    def write(self, rows: int) -> None:
+        f, dtype, width, cells = self.f, self.dtype, self.width, rows * self.vectors
         # A small tile keeps several sums for each result, or it would wait for its own additions.
-        chains = 4 if len(cells) <= BUSY // 4 else 2 if len(cells) < BUSY - 1 else 1
-        sums = [{cell: f.variable(0, dtype, width) for cell in cells} for _ in range(chains)]
-        starts = [a + (a_stride[row] if isinstance(a_stride, Pointer) else row * a_stride) for row in range(rows)]
-        fetched = f.variable(0)
-
-        def step(factors: Iterable[Value], right: Pointer, k: Dim, chain: int) -> None:
-            columns = [widen((right + (k * tiling.panel + v * width)).load(width)) for v in range(vectors)]
-            for row, factor in enumerate(factors):
-                for vector, column in enumerate(columns):
-                    total = sums[chain % chains][row, vector]
-                    total.set(multiply_add(factor, column, total.value))
-
-        for segment in f.loop(segments):
-            lefts = starts if segment_offsets is None else [start + segment_offsets[segment] for start in starts]
-            right = b + segment * depth * tiling.panel
-            lefts = [left.view(dtype) for left in lefts]
-            for block in f.loop(depth // unroll):
+        chains = 4 if cells <= BUSY // 4 else 2 if cells < BUSY - 1 else 1
+        unroll = self._unroll(cells, chains)
+        lanes = min(width, unroll) if f.target.multiplies_by_lane else 1  # steps of a that one load fetches
+        sums = [
+            [[f.variable(0, dtype, width) for _ in range(self.vectors)] for _ in range(rows)]
+            for _ in range(min(chains, unroll))
+        ]
+        offsets = [f.variable(row * self.a_stride) for row in range(rows)]
+        with f.when(self.is_listed):
+            for row, offset in enumerate(offsets):
+                offset.set(self.row_offsets[row])
+        read = unroll * self.vectors * f.target.vector_bytes
+        fetches = -(-read // PREFETCH_EVERY)
+        pace = f.value(self.ahead_step * read // (PREFETCH_EVERY * fetches))
+        right, fetched, start = f.variable(self.b.address()), f.variable(self.ahead.address()), f.variable(0)
+        for segment in f.loop(self.segments):
+            with f.when(self.is_listed):
+                start.set(self.segment_offsets[segment])
+            lefts = [(self.a + (start.value + offset.value)).view(dtype) for offset in offsets]
+            for block in f.loop(self.depth // unroll):
                 for k in range(unroll):
-                    if k % (UNROLL // PREFETCHES) == 0:
-                        (ahead + fetched.value).prefetch()
-                        fetched.set(fetched.value + (ahead_step if unroll > 1 else ahead_step // 2))
-                    at = block * unroll + k
-                    if lanes == 1:
-                        step((left[at].spread(width) for left in lefts), right, at, k)
-                        continue
-                    if k % lanes == 0:
-                        loaded = [(left + at).load(lanes) for left in lefts]
-                    step((row.shuffle([k % lanes] * width) for row in loaded), right, at, k)
-            for last in f.loop(depth // unroll * unroll, depth):
-                step((left[last].spread(width) for left in lefts), right, last, 0)
-        totals = [sum((chain[cell].value for chain in sums[1:]), sums[0][cell].value) for cell in cells]
-        for adds in f.branches(accumulate):
-            for (row, vector), total in zip(cells, totals, strict=True):
-                place = c + (row * c_stride + vector * width)
-                place.store(total + place.load(width) if adds else total)
+                    for _ in range((k + 1) * fetches // unroll - k * fetches // unroll):
+                        f.pointer(fetched.value, U8).prefetch()
+                        fetched.set(fetched.value + pace)
+                    if lanes > 1 and k % lanes == 0:
+                        loaded = [(left + (block * unroll + k)).load(lanes) for left in lefts]
+                    factors = (
+                        (part.shuffle([k % lanes] * width) for part in loaded)
+                        if lanes > 1
+                        else (left[block * unroll + k].spread(width) for left in lefts)
+                    )
+                    self._step(sums[k % len(sums)], factors, right)
+            for last in f.loop(self.depth // unroll * unroll, self.depth):
+                self._step(sums[0], (left[last].spread(width) for left in lefts), right)
+        self._store(sums)
 
-    for rows in range(tiling.rows, 0, -1):
-        with f.when(f.value(count).equals(rows)):
-            tile_of(rows)
+    def _store(self, sums: Sequence[Sequence[Sequence[Variable]]]) -> None:
+        places = {}
+        for row, totals in enumerate(sums[0]):
+            for vector, total in enumerate(totals):
+                places[total] = self.c + (row * self.c_stride + vector * self.width)
+                for chain in sums[1:]:
+                    total.set(total.value + chain[row][vector].value)
+        with self.f.when(self.accumulate):
+            for total, place in places.items():
+                total.set(total.value + place.load(self.width))
+        for total, place in places.items():
+            place.store(total.value)
+
+
+def _tile(f: Function, dtype: DType, vectors: int, a_type: DType, b_type: DType) -> None:
+    routine = _Routine(f, dtype, vectors, a_type, b_type)
+    for rows in range(Tiling.of(f.target, dtype, vectors).rows, 0, -1):
+        with f.when(f.value(routine.count).equals(rows)):
+            routine.write(rows)
             f.leave()

@@ -154,6 +154,7 @@ class _Producer:
         self.right = Right(task, b, self.tiling, few_rows=False)
         self.left.reserve(pixels)
         self.right.reserve(1)
+        task.opening = self.right.opening(1, is_shared=dims.estimate(kernel.output.shape[1]) >= 28)
         self.rows, self.places = task.scratch(I64, pixels), task.scratch(I64, pixels)
         self.cycles = self.left.depth // 2 + cost(self.result)
 
@@ -167,8 +168,8 @@ class _Producer:
 
     def fill(self, padded: Pointer, panel: Dim, vectors: Sequence[Lanes]) -> None:
         task, tiling, right = self.task, self.tiling, self.right
-        panel_at, tiles = right.prepare((0,), panel, panel + 1), dims.ceil_div(self.count, tiling.rows)
-        ahead = Prefetch(task, panel_at(panel + 1), right.panel_bytes, tiles * right.depth)
+        panel_at = right.prepare((0,), panel, panel + 1)
+        ahead = Prefetch(task, panel_at(panel + 1), right.panel_bytes, tiling.reading(self.count, right.depth))
         for top, height in tiling.row_tiles(task, self.count):
             tile = tiling.products(task, height, self.operand.skip(top), panel_at(panel), vectors, self.result, ahead)
             for row, offset, lanes, product in tile:

@@ -4,6 +4,7 @@ Filters are transformed slab by slab on every run. Stored transformed, they woul
 and reading them would take longer than transforming them.
 """
 
+import dataclasses
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -14,15 +15,17 @@ from onnxjit.backends.cpu.kernels.tile import Prefetch, Rows, Tiling, each_resul
 from onnxjit.backends.cpu.kernels.toom_cook import Filtering
 from onnxjit.backends.cpu.language import Function
 from onnxjit.backends.cpu.render import render
-from onnxjit.backends.cpu.task import CACHE_LINE, THREADS, Lanes, Task, lane_symbol
+from onnxjit.backends.cpu.targets import Target
+from onnxjit.backends.cpu.task import CACHE_LINE, THREADS, Lanes, Task, lane_symbol, share
 from onnxjit.backends.cpu.values import Pointer, Value
 from onnxjit.ir import Dim, Shape, dims
-from onnxjit.ir.dtypes import F32, I64, U64
+from onnxjit.ir.dtypes import F32, I64, U8, U64
 from onnxjit.ir.plan import Kernel
-from onnxjit.ir.scalar import Load, Lookup, walk
+from onnxjit.ir.scalar import Load, Lookup, Store, walk
 
-TILES = 96  # in a block
-SLAB = 2304  # planes times input channels: the transformed filters of one panel, which share L2 with the sums
+MIN_TILES, MAX_TILES = 24, 96  # in a block
+# Planes times input channels: the transformed filters of one panel, which share L2 with the sums.
+SLAB = 2304
 DIRECT = Filtering(1, 1)
 
 
@@ -49,6 +52,11 @@ class Method(NamedTuple):
         spans = zip(positions, self.axes, dilations, strict=True)
         return tuple(dims.ceil_div(extent, axis.results * gap) * gap for extent, axis, gap in spans)
 
+    def block(self, target: Target, channels: int, panel: int) -> int:
+        """Tiles in a block: few enough for their inputs and sums to stay in L2, yet worth a filter's transform."""
+        fitting = target.l2_bytes // 2 // (self.planes * (channels + panel) * F32.itemsize)
+        return min(max(fitting // 24 * 24, MIN_TILES), MAX_TILES)
+
     def cycles(self) -> tuple[int, int, int]:
         """To transform one vector of a tile's inputs, of the filter, and of a tile's sums."""
         first, second = self.passes
@@ -56,13 +64,16 @@ class Method(NamedTuple):
         return sweeps + self.planes // 2 + 4, self.planes * 5 // 3, sweeps * 3 // 4 + self.planes // 2 + 4
 
 
-def choose(shape: Shape, kernel: Sequence[int], dilations: Sequence[int], channels: int, width: int) -> Method | None:
+def choose(
+    shape: Shape, kernel: Sequence[int], dilations: Sequence[int], channels: int, target: Target
+) -> Method | None:
     """The quickest method for a result of `shape`, or None if direct convolution is about as quick."""
     long = [taps for taps in kernel if taps > 1]
     if len(long) not in (1, 2):
         return None
     batch, filters = dims.estimate(shape[0], 1), dims.estimate(shape[-1])
     positions = tuple(dims.estimate(extent, 256) for extent in shape[1:-1])
+    width = target.width(F32)
     ins, outs = math.ceil(channels / width), math.ceil(filters / width)
 
     def cycles(method: Method) -> float:
@@ -70,7 +81,8 @@ def choose(shape: Shape, kernel: Sequence[int], dilations: Sequence[int], channe
             batch * dims.estimate(dims.product(method.grid(positions, dilations))),
             method.cycles(),
         )
-        transforms = tiles * (ins * inputs + outs * sums) + math.ceil(tiles / TILES) * channels * outs * weights
+        blocks = math.ceil(tiles / method.block(target, channels, min(outs, 4) * width))
+        transforms = tiles * (ins * inputs + outs * sums) + blocks * channels * outs * weights
         slab = min(channels, SLAB // method.planes)
         return transforms + max(tiles, 4) * method.planes * channels * outs * (1 + 5 / slab) / 2
 
@@ -82,9 +94,12 @@ def choose(shape: Shape, kernel: Sequence[int], dilations: Sequence[int], channe
     return best if best is not None and cycles(best) < 0.85 * direct else None
 
 
-def _input_tile(f: Function, method: Method, width: int) -> None:
-    """Transform `vectors` vectors of one tile, from `start` on. `pixels` holds the address of each of its pixels."""
-    pixels, start, vectors = f.pointer_parameter(I64), f.integer_parameter(), f.integer_parameter()
+def _input_tile(f: Function, method: Method, width: int, rest: int) -> None:
+    """Transform `count` channels of one tile, from `start` on. `pixels` holds the address of each of its pixels.
+
+    The channels fill whole vectors, or leave `rest` over.
+    """
+    pixels, start, count = f.pointer_parameter(I64), f.integer_parameter(), f.integer_parameter()
     into, plane = f.pointer_parameter(F32), f.integer_parameter()
     (first, second), pitch = method.passes, SLAB // method.planes // width * width
     halfway = f.array(F32, SLAB)
@@ -95,17 +110,24 @@ def _input_tile(f: Function, method: Method, width: int) -> None:
     def middle(i: Dim, j: Dim) -> Pointer:
         return source(i, j) if first == DIRECT else halfway + (i * second.size + j) * pitch
 
-    def sweep(axis: Filtering, sources: Sequence[Pointer], targets: Sequence[Pointer]) -> None:
-        for vector in f.loop(vectors):
-            values = axis.transform_input([(place + vector * width).load(width) for place in sources])
+    def sweep(axis: Filtering, sources: Sequence[Pointer], targets: Sequence[Pointer], is_image: bool) -> None:
+        def transform(vector: Dim, lanes: int) -> None:
+            values = axis.transform_input([(place + vector * width).load(width, lanes) for place in sources])
             for place, value in zip(targets, values, strict=True):
                 (place + vector * width).store(value)
 
+        for vector in f.loop(count // width if is_image or not rest else dims.ceil_div(count, width)):
+            transform(vector, width)
+        if rest and is_image:
+            with f.when(count % width):
+                transform(count // width, rest)
+
+    rows, columns = range(first.size), range(second.size)
     for j in f.loop(second.size if first != DIRECT else 0):
-        sweep(first, [source(i, j) for i in range(first.size)], [middle(i, j) for i in range(first.size)])
+        sweep(first, [source(i, j) for i in rows], [middle(i, j) for i in rows], True)
     for i in f.loop(first.size):
-        columns = range(second.size)
-        sweep(second, [middle(i, j) for j in columns], [into + (i * second.size + j) * plane for j in columns])
+        planes = [into + (i * second.size + j) * plane for j in columns]
+        sweep(second, [middle(i, j) for j in columns], planes, first == DIRECT)
 
 
 def _filters(f: Function, method: Method, tiling: Tiling) -> None:
@@ -164,20 +186,27 @@ class _Convolution:
         self.depth = math.ceil(self.channels / self.slabs / width) * width
         self.slabs = math.ceil(self.channels / self.depth)
         self.grid = (self.output.shape[0], *self.method.grid(self.output.shape[1:-1], self.attrs["dilations"]))
-        self._divide(self.w.shape[0], dims.product(self.grid), self.columns)
-        most = dims.minimum(dims.product(self.grid), TILES)
+        block = self.method.block(task.target, self.channels, panel)
+        most = self._divide(self.w.shape[0], dims.product(self.grid), self.columns, block)
         self.inputs = task.scratch(F32, self.slabs * planes * _plane(most * self.depth))
         self.sums = task.scratch(F32, planes * _plane(most * panel))
         self.filters = task.scratch(F32, planes * _plane(self.depth * panel))
         self.input_plane, self.sum_plane = (task.passed(_plane(most * size)) for size in (self.depth, panel))
         self.filter_plane = _plane(self.depth * panel)
         self.right = Right(task, self.w, self.tiling, few_rows=False)
+        if opening := self.right.opening(1, is_shared=dims.estimate(dims.product(self.grid)) > 2 * block):
+            task.opening = dataclasses.replace(opening, size=self.depth * self.method.taps * panel * F32.itemsize)
         self.widened = task.scratch(F32, 0 if self.right.load else self.depth * self.method.taps * panel)
+        self.streams = self._list_streams()
 
-    def _divide(self, groups: Dim, tiles: Dim, filters: Dim) -> None:
-        """Splitting the tiles repeats the filters' transform, and splitting the filters repeats the tiles'."""
+    def _divide(self, groups: Dim, tiles: Dim, filters: Dim, size: int) -> Dim:
+        """Splitting the tiles repeats the filters' transform, and splitting the filters repeats the tiles'.
+
+        Blocks have about `size` tiles. Returns the most that one may have.
+        """
         task, (input_cycles, filter_cycles, _) = self.task, self.method.cycles()
-        least, panels = dims.ceil_div(tiles, TILES), dims.ceil_div(filters, self.tiling.panel)
+        least = dims.choose(dims.at_most(tiles, 2 * size), 1, dims.ceil_div(tiles, size))
+        panels = dims.ceil_div(filters, self.tiling.panel)
         threads = dims.ceil_div(THREADS, groups)
         by_tiles = dims.maximum(dims.less(filters * filter_cycles, tiles * input_cycles), dims.less(1, least))
         blocks = dims.minimum(dims.choose(by_tiles, dims.round_up(least, threads), 1), tiles)
@@ -187,6 +216,7 @@ class _Convolution:
         block, self.group, part = task.unflatten(task.number, (blocks, groups, parts))
         self.first_tile, end = task.part(task.passed(tiles), blocks, block)
         self.count, self.panels = task.let(end - self.first_tile), task.part(panels, parts, part)
+        return dims.ceil_div(tiles, dims.maximum(least, 1))
 
     def _corner(self, tile: Dim) -> tuple[Dim, Shape]:
         """The image that a tile lies in, and the position of its first result."""
@@ -200,8 +230,9 @@ class _Convolution:
 
     def transform_inputs(self) -> None:
         task, x, width, sizes = self.task, self.x, self.tiling.width, [axis.size for axis in self.method.axes]
-        zeros, pixels = task.scratch(F32, x.shape[-1]), task.array(I64, self.method.planes)
-        for vector in task.loop(x.shape[-1] // width):
+        zeros, pixels = task.scratch(F32, self.slabs * self.depth), task.array(I64, self.method.planes)
+        routine = task.module.routine(_input_tile, self.method, width, self.channels % width)
+        for vector in task.loop(self.slabs * self.depth // width):
             (zeros + vector * width).store(task.value(0, F32).spread(width))
         along = max(axis for axis, size in enumerate(sizes) if size > 1)
         distances = task.value(lane_symbol(sizes[along]) * self.attrs["dilations"][along])
@@ -220,14 +251,9 @@ class _Convolution:
                     addresses = (places.view(U64) < extent).select(addresses, zeros.address())
                 (pixels + dims.flatten(steps, sizes)).store(addresses)
             for slab in task.loop(self.slabs):
-                start, into = (
-                    slab * self.depth,
-                    self.inputs + (slab * self.method.planes * self.input_plane + tile * self.depth),
-                )
-                vectors = dims.minimum(self.depth, x.shape[-1] - start) // width
-                task.call(
-                    task.module.routine(_input_tile, self.method, width), pixels, start, vectors, into, self.input_plane
-                )
+                start, planes = slab * self.depth, self.inputs + slab * self.method.planes * self.input_plane
+                count = dims.minimum(self.depth, self.channels - start)
+                task.call(routine, pixels, start, count, planes + tile * self.depth, self.input_plane)
 
     def _raw_filters(self, panel: Dim, start: Dim, count: Dim, vectors: Sequence[Lanes]) -> Pointer:
         """These channels' filters as float32 rows of a panel, in place if they are stored so."""
@@ -248,9 +274,34 @@ class _Convolution:
         loads = [s for s in scalars if isinstance(s, Load) and s.buffer.shape[-1:] == (self.tiling.panel,)]
         if len(loads) != 1 or any(isinstance(scalar, Lookup) for scalar in scalars):
             return None
-        elements, tiles = count * taps * self.tiling.panel, dims.ceil_div(self.count, self.tiling.rows)
+        elements, read = count * taps * self.tiling.panel, self.method.planes * self.tiling.reading(self.count, count)
         following = task.buffer(loads[0].buffer) + (loads[0].position + elements)
-        return Prefetch(task, following, elements * loads[0].dtype.itemsize, self.method.planes * tiles * count)
+        return Prefetch(task, following, elements * loads[0].dtype.itemsize, read)
+
+    def _list_streams(self) -> int:
+        """Where the filters stay in L2, the products fetch this block's results and the next block's inputs."""
+        task, tiles = self.task, dims.product(self.grid)
+        filter_bytes = self.w.shape[0] * self.w.shape[1] * self.columns * F32.itemsize
+        if dims.estimate(filter_bytes) > task.target.l2_bytes // 4:
+            return 0
+        assert isinstance(self.x.value, Load)
+        accesses = [part for part in walk(self.output.value) if isinstance(part, Load | Store)]
+        images = {part.buffer: 0 for part in accesses if self.output.axes[1] in dims.symbols(part.position)}
+        images[self.x.value.buffer] = 1  # blocks ahead
+        self.stream_table = task.array(I64, 2 * len(images))
+        for number, (buffer, ahead) in enumerate(images.items()):
+            size, tile = task.passed(buffer.bytes), self.first_tile + self.count * ahead
+            self.stream_table[2 * number] = task.buffer(buffer).address() + share(size, task.passed(tiles), tile)
+            self.stream_table[2 * number + 1] = share(size, task.passed(tiles), self.count)
+        return len(images)
+
+    def _next_pixels(self, turn: Dim, count: Dim) -> Prefetch:
+        """The streams take turns, one for each plane that is multiplied."""
+        task, turns = self.task, dims.ceil_div(self.columns, self.tiling.panel) * self.slabs * self.method.planes
+        stream, part = task.let(turn % self.streams), task.let(turn // self.streams)
+        size = task.let(task.symbol(self.stream_table[2 * stream + 1]) // dims.maximum(turns // self.streams, 1))
+        start = task.pointer(self.stream_table[2 * stream], U8) + part * size
+        return Prefetch(task, start, size, self.tiling.reading(self.count, count))
 
     def multiply(self, panel: Dim, vectors: Sequence[Lanes]) -> None:
         task, tiling, planes = self.task, self.tiling, self.method.planes
@@ -262,8 +313,10 @@ class _Convolution:
                 task.module.routine(_filters, self.method, tiling),
             )
             task.call(routine, raw, count, len(vectors), self.filters, self.filter_plane)
-            ahead = self._next_filters(panel, start, count)
+            ahead = None if self.streams else self._next_filters(panel, start, count)
             for plane in task.loop(planes):
+                if self.streams:
+                    ahead = self._next_pixels((panel * self.slabs + slab) * planes + plane, count)
                 left = Rows(self.inputs + (slab * planes + plane) * self.input_plane, self.depth, count)
                 right = self.filters + plane * self.filter_plane
                 for top, rows in tiling.row_tiles(task, self.count):
@@ -277,8 +330,8 @@ class _Convolution:
             task.module.routine(_output_tile, self.method, tiling),
         )
         for tile in task.loop(self.count):
-            task.call(routine, self.sums + tile * tiling.panel, self.sum_plane, results, len(vectors))
             image, corner = self._corner(tile)
+            task.call(routine, self.sums + tile * tiling.panel, self.sum_plane, results, len(vectors))
             room = zip(sizes, self.output.shape[1:], corner, self.attrs["dilations"], strict=False)
             counts = [task.let(dims.clamp(dims.ceil_div(extent - at, gap), 0, size)) for size, extent, at, gap in room]
             for steps, at in self._positions(corner, [*counts[:-1], 1]):
@@ -294,7 +347,7 @@ class _Convolution:
 
 
 def winograd(task: Task, kernel: Kernel) -> None:
-    """x is [batch, *spatial, groups, channels], stored in whole vectors; w is [groups, channels * taps, filters]."""
+    """x is [batch, *spatial, groups, channels], in memory; w is [groups, channels * taps, filters]."""
     convolution = _Convolution(task, kernel)
     convolution.transform_inputs()
     for panel, vectors in convolution.tiling.panels(task, convolution.columns, *convolution.panels):

@@ -1,5 +1,7 @@
 """Convolutions and pooling."""
 
+import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -15,10 +17,30 @@ from onnxjit.backends.operands import reshaped, stored
 from onnxjit.ir import Shape, Tensor, dims, dtypes
 from onnxjit.ir.build import make
 
+MAX_SLICES = 9
+
 
 def window(target: Target, operands: Sequence[Tensor], shape: Shape, **attrs: Any) -> Tensor:
     dtype = operands[0].dtype
     return make("window", operands, shape, dtype, **attrs, tiling=Tiling.best(target, dtype, shape[-1]))
+
+
+def pool(target: Target, node: Tensor, x: Tensor) -> Tensor:
+    """A small window over an input that is not channels-last joins its slices, and transposes nothing."""
+    attrs = node.attrs
+    is_planar = x.primitive == "transpose" and x.inputs[0].primitive == "input" and x.attrs["order"][-1] == 1
+    if not is_planar or math.prod(attrs["kernel"]) > MAX_SLICES or dims.estimate(node.shape[-2]) < 16:
+        return window(target, [x], node.shape, **attrs)
+    fill = dtypes.identity(attrs["combiner"], x.dtype)
+    planes = stored(ir.pad(ir.move_axis(x, -1, 1), [0, 0, *attrs["before"]], [0, 0, *attrs["after"]], fill))
+
+    def shifted(tap: Sequence[int]) -> Tensor:
+        starts = (0, 0, *(at * gap for at, gap in zip(tap, attrs["dilations"], strict=True)))
+        shape = (*planes.shape[:2], *node.shape[1:-1])
+        return make("slice", [planes], shape, x.dtype, starts=starts, steps=(1, 1, *attrs["strides"]))
+
+    slices = map(shifted, itertools.product(*map(range, attrs["kernel"])))
+    return ir.move_axis(functools.reduce(functools.partial(ir.apply, attrs["combiner"]), slices), 1, -1)
 
 
 def _narrow_groups(target: Target, node: Tensor, x: Tensor, w: Tensor) -> Tensor:
@@ -38,16 +60,15 @@ def _narrow_groups(target: Target, node: Tensor, x: Tensor, w: Tensor) -> Tensor
 
 
 def _winograd(target: Target, node: Tensor, x: Tensor, w: Tensor) -> Tensor | None:
-    attrs, width, (*kernel, depth, filters) = node.attrs, target.width(node.dtype), map(ir.static_dim, w.shape)
+    attrs, (*kernel, depth, filters) = node.attrs, map(ir.static_dim, w.shape)
     if node.dtype != dtypes.F32 or set(attrs["strides"]) != {1}:
         return None
     groups, columns = attrs["groups"], filters // attrs["groups"]
-    method = winograd.choose((*node.shape[:-1], columns), kernel, attrs["dilations"], depth, width)
+    method = winograd.choose((*node.shape[:-1], columns), kernel, attrs["dilations"], depth, target)
     if method is None:
         return None
     tiling = Tiling.best(target, node.dtype, columns)
-    x = reshaped(x, *x.shape[:-1], groups, depth)
-    x = stored(ir.pad(x, [0] * x.rank, [*[0] * (x.rank - 1), -depth % width]))
+    x = stored(reshaped(x, *x.shape[:-1], groups, depth))
     w = ir.transpose(reshaped(w, method.taps, depth, groups, columns), [2, 1, 0, 3])
     w = packed_once(reshaped(w, groups, depth * method.taps, columns), tiling.panel)
     return make("winograd", [x, w], node.shape, node.dtype, **attrs, tiling=tiling, method=method)

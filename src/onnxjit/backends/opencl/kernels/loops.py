@@ -1,6 +1,6 @@
 """Kernels with no anchor: fused elementwise work, copies, gathers and scatters."""
 
-from onnxjit.backends.cpu.kernels.axes import interleave, simplest
+from onnxjit.backends.axes import interleave, simplest
 from onnxjit.backends.gpu.interface import Launch, Repeat, Scratch
 from onnxjit.backends.opencl.limits import Limits
 from onnxjit.backends.opencl.render import Renderer, render

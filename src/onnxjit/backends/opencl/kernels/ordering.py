@@ -1,6 +1,6 @@
 """Running totals and sorting."""
 
-from onnxjit.backends.cpu.kernels.axes import interleave
+from onnxjit.backends.axes import interleave
 from onnxjit.backends.gpu import accesses
 from onnxjit.backends.gpu.casts import Term
 from onnxjit.backends.gpu.interface import Launch, Repeat, Scratch

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from onnxjit.backends.cpu.kernels.axes import interleave, simplest
+from onnxjit.backends.axes import interleave, simplest
 from onnxjit.backends.gpu import accesses
 from onnxjit.backends.gpu.interface import Launch, Scratch
 from onnxjit.backends.opencl.kernels.rows import Rows, team_size

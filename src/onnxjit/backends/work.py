@@ -1,10 +1,18 @@
-"""How much a stage computes and moves, for profiles."""
+"""What a stage is called, and how much it computes and moves, for profiles."""
 
 import math
+from typing import Any
 
 from onnxjit.ir import Dim, dims
 from onnxjit.ir.plan import Kernel, Stage, reads
 from onnxjit.ir.scalar import Buffer, Load, Lookup, walk
+
+
+def describe(stage: Stage) -> dict[str, Any]:
+    kind = "+".join(kernel.kind for kernel in stage.kernels)
+    operands = ", ".join(str(list(operand.shape)) for kernel in stage.kernels for operand in kernel.operands)
+    nodes = list(dict.fromkeys(origin for kernel in stage.kernels for origin in kernel.origins))
+    return {"name": f"{kind}({operands}) -> {list(stage.kernels[-1].output.shape)}", "kind": kind, "nodes": nodes}
 
 
 def _multiply_adds(kernel: Kernel) -> Dim:
