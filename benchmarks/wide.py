@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
+from cases import CASES as TUNED
 from cases import MINILM, Case, integers, normal, tokens
-from sources import exported, timm_model, written
+from sources import exported, hub, timm_model, timm_network, written
 
 CASES: dict[str, Case] = {}
 IMAGE = (1, 3, 224, 224)
@@ -37,6 +38,12 @@ def unet() -> Any:
     return UNet2DModel(block_out_channels=(64, 128, 128, 256), layers_per_block=1)
 
 
+def detr() -> Any:
+    from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig
+
+    return DetrForObjectDetection(DetrConfig(backbone_config=ResNetConfig(out_features=["stage4"])))
+
+
 def gru() -> Any:
     import torch
 
@@ -52,6 +59,23 @@ network("wav2vec2", transformer("Wav2Vec2Model", "facebook/wav2vec2-base-960h"),
 network(
     "t5", transformer("T5EncoderModel", "google-t5/t5-small"), (2, 77, 512), call=lambda m, x: m(inputs_embeds=x)[0]
 )
+network("detr", detr, (1, 3, 400, 533), call=lambda m, x: m(x).logits)
+# Only its time counts. It takes the phase of values near 0, so onnxruntime's own optimisation levels differ by 0.8.
+CASES["kokoro"] = Case(
+    hub("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
+    [{"input_ids": integers(1, 100, 1, 20), "style": normal(1, 256, scale=0.1), "speed": np.ones(1, np.float32)}],
+    tolerance=np.inf,
+)
+
+for name, model, shape in [
+    ("resnet18-batch8", "resnet18", (8, 3, 224, 224)),
+    ("mobilenet-batch32", "mobilenetv3_large_100", (32, 3, 224, 224)),
+    ("resnet18-odd", "resnet18", (3, 3, 131, 277)),
+    ("mixnet-odd", "mixnet_s", (1, 3, 197, 211)),
+    ("efficientnet-large", "efficientnet_b0", (1, 3, 720, 720)),
+]:
+    network(name, lambda model=model: timm_network(model, pretrained=False), shape)
+CASES["ocr-detect-large"] = Case(TUNED["ocr-detect"].model, [{"x": normal(1, 3, 1760, 2336)}], tolerance=1e-3)
 CASES["minilm-batch"] = Case(MINILM, [tokens(32, 40)])
 CASES["minilm-long"] = Case(MINILM, [tokens(1, 512)])
 CASES["minilm-short"] = Case(MINILM, [tokens(1, 3)])
@@ -72,10 +96,13 @@ operator("matmul-fed", "y = MatMul(x, z)", x=normal(8, 200, 300), z=normal(8, 30
 operator("matmul-fed-transposed", "y = Gemm<transA = 1, transB = 1>(x, z)", x=normal(512, 300), z=normal(400, 512))
 operator("matvec", "y = MatMul(x, z)", x=MATRIX, z=normal(2048))
 operator("einsum", 'y = Einsum<equation = "bhid,bhjd->bhij">(x, z)', x=normal(2, 8, 128, 64), z=normal(2, 8, 128, 64))
+for axis in range(4):
+    operator(f"max-4d-{axis}", "y = ReduceMax(x, a)", {"a": [axis]}, x=normal(9, 33, 65, 127))
 for axis in (0, 1):
     operator(f"sum-{axis}", "y = ReduceSum(x, a)", {"a": [axis]}, x=MATRIX)
     operator(f"cumsum-{axis}", "y = CumSum(x, a)", {"a": axis}, x=MATRIX)
 operator("scatter", "y = ScatterElements<axis = 1>(x, i, u)", x=MATRIX, i=integers(0, 2048, 1024, 1), u=normal(1024, 1))
+operator("scatter-rows", "y = ScatterND(x, i, u)", x=MATRIX, i=np.arange(0, 1024, 2)[:, None], u=normal(512, 2048))
 operator("nonzero", "p = Greater(x, t) y = NonZero(p)", {"t": np.float32(1)}, result="int64", x=normal(512, 512))
 operator("stft", 'y = STFT(x, hop, "", size)', {"hop": 128, "size": 512}, x=normal(1, 48000, 1))
 operator("dft", "y = DFT(x)", x=normal(64, 4096, 2))
