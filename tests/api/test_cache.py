@@ -87,7 +87,8 @@ def test_files_are_private_and_hold_no_pickles(affine, own_cache, children):
     assert np.isin(affine.w, np.fromfile(weights, np.float32)).all()
     for path in set(own_cache.iterdir()) - {weights}:
         header, _, code = path.read_bytes()[cache.CHECKSUM_LENGTH :].partition(b"\n")
-        assert json.loads(header) and code[:4] in (b"", b"\x7fELF", b"\xcf\xfa\xed\xfe")
+        # A program's object files each come after their length.
+        assert json.loads(header) and {code[:4], code[8:12]} & {b"", b"\x7fELF", b"\xcf\xfa\xed\xfe"}
 
 
 def open_with_small_files(affine, size, on_excess):

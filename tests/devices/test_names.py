@@ -14,6 +14,7 @@ from onnxjit import compiler
 from onnxjit.api.providers import CPU
 from onnxjit.backends.cpu import targets
 from onnxjit.backends.cpu.compile import write_plan
+from onnxjit.backends.cpu.language import Module
 from onnxjit.backends.opencl.compile import Generator
 from onnxjit.errors import InvalidArgument
 from onnxjit.runtime.variant import Variant
@@ -44,8 +45,9 @@ def variant(prefix):
 
 
 def llvm(prefix, _):
-    target = targets.chosen()
-    return write_plan(compiler.Compiler(named(prefix), None).plan(variant(prefix), target), target).module.text()
+    module = Module(targets.chosen())
+    write_plan(compiler.Compiler(named(prefix), None).plan(variant(prefix), module.target), module)
+    return module.text()
 
 
 def triton(prefix, _):

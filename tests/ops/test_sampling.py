@@ -11,9 +11,9 @@ IMAGES = np.array([0, 1, 1, 0, 1, 0])
 
 @pytest.mark.parametrize("mode", ["nearest", "bilinear", "bicubic"])
 @pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
-@pytest.mark.parametrize("aligned", [0, 1])
-def test_grid_sample(mode, padding, aligned):
-    feed = {"x": noise(2, 3, 4, 5), "grid": noise(2, 6, 7, 2, scale=2)}
+@pytest.mark.parametrize(("aligned", "channels"), [(0, 3), (1, 3), (0, 19)])
+def test_grid_sample(mode, padding, aligned, channels):
+    feed = {"x": noise(2, channels, 4, 5), "grid": noise(2, 6, 7, 2, scale=2)}
     body = f'y = GridSample<mode="{mode}", padding_mode="{padding}", align_corners={aligned}>(x, grid)'
     assert_like_onnxruntime(model(body, feed, opset=16), feed, 1e-4)
 

@@ -96,13 +96,14 @@ class TestOnEveryTarget:
         def mixed(a, b):
             return ir.concat([ir.transpose(a, [0, 2, 1]), b], 1)
 
-        def pooled(a):
-            return ir.window("max", ir.transpose(a, [0, 2, 1]), [3], [2], [1], [1], [1])
+        def pooled(a, taps=11):
+            return ir.window("max", ir.transpose(a, [0, 2, 1]), [taps], [2], [1], [1], [1])
 
         a, b = noise(2, 45, 70), noise(2, 19, 45)
         check(both, a, b, kernel="contract", target=target, dynamic=dynamic)
         check(mixed, a, b, kernel="loop", target=target, dynamic=dynamic, tolerance=0)
         check(pooled, a, kernel="window", target=target, dynamic=dynamic, tolerance=0)
+        check(lambda a: pooled(a, 3), a, kernel="loop", target=target, dynamic=dynamic, tolerance=0)
 
     @pytest.mark.parametrize(("codes", "depth"), [("uint4", 256), ("int4", 105), ("uint2", 96), ("int8", 64)])
     def test_narrow_weights_stay_narrow(self, target, codes, depth):
@@ -124,6 +125,7 @@ class TestOnEveryTarget:
     def test_the_first_few_of_a_long_row_keep_their_ties(self, target, descending):
         x = np.stack([np.round(noise(3001) * 3), np.arange(3001), -np.arange(3001), np.zeros(3001)]).astype(np.float32)
         check(lambda x: ir.argsort(x, 1, 7, descending), x, kernel="argsort", target=target, tolerance=0)
+        check(lambda x: ir.argsort(x, 1, x.shape[1], descending), x, kernel="argsort", target=target, tolerance=0)
 
     @pytest.mark.parametrize("axis", [0, 1, 2])
     def test_scans_along_each_axis(self, target, axis):
@@ -187,10 +189,10 @@ def test_an_enlarged_image_is_convolved_by_phase(factors, taps, before, after, d
         enlarged = ir.gather(x, [batch, rows // factors[0], columns // factors[1], channels])
         return ir.conv(enlarged, ir.constant(w, x.dtype), [1, 1], [1, 1], before, after)
 
-    check(function, x, kernel="loop", dynamic=dynamic, tolerance=1e-5)
     stages = make_plan(traced(function, [x], dynamic), Selector(HOST, False)).stages()
     (product,) = (stage.kernels[0] for stage in stages if stage.kernels[0].operands)
     assert product.output.shape[-1] == 20 * np.prod(factors)
+    check(function, x, kernel=product.kind, dynamic=dynamic, tolerance=1e-5)
 
 
 def test_a_one_hot_matrix_picks_rows():
