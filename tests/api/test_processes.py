@@ -97,6 +97,31 @@ def test_a_fork_while_another_thread_holds_a_lock(affine, own_cache, children, l
     affine.check(session)
 
 
+@on_linux
+def test_code_is_linked_when_free_addresses_lie_far_apart(loop, python):
+    script = f"""{OPENING}
+import ctypes
+from onnxjit.runtime import linker
+
+libc, size = ctypes.CDLL(None), ctypes.c_size_t
+libc.mmap.restype = size
+start = libc.mmap(None, size(400 << 32), 0, 0x4022, -1, size(0))  # private, anonymous and not reserved
+for hole in range(400):
+    libc.munmap(size(start + (hole << 32)), size(4096 * (1 + hole % 4)))
+from onnxjit.backends.cpu import language, machine, targets
+
+module = language.Module(targets.chosen())
+f = language.Function(module)
+numbers = f.pointer_parameter(np.dtype("f"))
+for at in range(2000):  # code and constants of several pages each
+    numbers[at] = numbers[at] * (at + 0.5)
+module.define(f, export="entry")
+code = machine.machine_code(module)
+assert all([linker.link([code], "entry") for _ in range(100)])
+"""
+    python("-c", script)
+
+
 @pytest.mark.parametrize(
     "work",
     ["negate(2**62)", "while True: negate(1)"],

@@ -23,7 +23,8 @@ llvm_lock.guard_fork_and_exit()
 def _jit(generation: int) -> llvm.LLJIT:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return llvm.create_lljit_compiler()
+    # The older linker maps each section by itself, and aborts if two of them land more than 2 GB apart.
+    return llvm.create_lljit_compiler(use_jit_link=True)
 
 
 def _unload(tracker: llvm.ResourceTracker, jit: llvm.LLJIT) -> None:

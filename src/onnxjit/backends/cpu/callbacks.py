@@ -18,7 +18,10 @@ TICK_NS = 250_000_000  # between looks for signals, each of which may wait 5 ms 
 
 
 @contextlib.contextmanager
-def _holding_the_gil(f: Function) -> Iterator[None]:
+def _holding_the_gil(f: Function, at_exit: int) -> Iterator[None]:
+    """A daemon thread may outlive the interpreter. Then the function returns `at_exit`."""
+    with f.when(Value(f, f.call("Py_IsInitialized", returns="i32"), I32).equals(0)):
+        f.leave(at_exit)
     state = f.call("PyGILState_Ensure", returns="i32")
     yield
     f.call("PyGILState_Release", f"i32 {state}")
@@ -32,7 +35,7 @@ def call_python(f: Function) -> None:
     def new(name: str, *arguments: object) -> Pointer:
         return Pointer(f, f.call(name, *arguments, returns="ptr"), U8)
 
-    with _holding_the_gil(f):
+    with _holding_the_gil(f, at_exit=1):
         arguments = new("PyTuple_New", count)
         with f.when(arguments.address()):
             for at in f.loop(count):
@@ -53,7 +56,7 @@ def check_signals(f: Function) -> None:
     with f.when(tick.equals(context[abi.TICK])):
         f.leave(0)
     context[abi.TICK] = tick
-    with _holding_the_gil(f):
+    with _holding_the_gil(f, at_exit=0):
         status = Value(f, f.call("PyErr_CheckSignals", returns="i32"), I32)
     f.leave(status.differs(0).to(I64))
 

@@ -59,9 +59,9 @@ def _doublings(x: Value, sign: int = 1, is_quick: bool = False) -> tuple[Value, 
     return whole.fma(-sign * low, whole.fma(-sign * high, x)), shifted.view(_BITS[x.dtype])
 
 
-def _exp_parts(x: Value, degree: int, sign: int = 1) -> tuple[Value, Value]:
+def _exp_parts(x: Value, degree: int, sign: int = 1, is_quick: bool = False) -> tuple[Value, Value]:
     """(m, e) with exp(sign * x) = m * 2^(e - bias). `degree` is for float32."""
-    rest, exponent = _doublings(x, sign, is_quick=degree < 6)
+    rest, exponent = _doublings(x, sign, is_quick)
     series = _exp_series(degree if x.dtype == F32 else 13)
     return polynomial(rest, [c * sign**order for order, c in enumerate(series)]), exponent
 
@@ -82,14 +82,14 @@ def exp(x: Value) -> Value:
 
 def exp_of_nonpositive(x: Value) -> Value:
     """For softmax, where a result too small to be normal may be 0."""
-    fraction, exponent = _exp_parts(x.at_least((1 - np.finfo(x.dtype).maxexp) * math.log(2)), 5)
+    fraction, exponent = _exp_parts(x.at_least((1 - np.finfo(x.dtype).maxexp) * math.log(2)), 5, is_quick=True)
     return fraction * _power_of_two(exponent, x)
 
 
-def logistic_divisor(x: Value) -> Value:
-    """1 + exp(-x)."""
+def logistic_divisor(x: Value, is_quick: bool = False) -> Value:
+    """1 + exp(-x). The quick form loses up to 4 more units in the last place, as x nears -88."""
     top = np.finfo(x.dtype).maxexp
-    fraction, exponent = _exp_parts(x.at_least(-top * math.log(2)).at_most(top / 3), 5, sign=-1)
+    fraction, exponent = _exp_parts(x.at_least(-top * math.log(2)).at_most(top / 3), 5, -1, is_quick)
     return fraction.fma(_power_of_two(exponent, x), 1)
 
 

@@ -123,7 +123,7 @@ class _Renderer:
         if scalar.primitive == "mul":  # a gate divides once, where a sigmoid and a product would also multiply
             for value, gate in (scalar.operands, scalar.operands[::-1]):
                 if isinstance(gate, Apply) and gate.primitive == "logistic":
-                    return self.value(value) / maths.logistic_divisor(self.value(gate.operands[0]))
+                    return self.value(value) / maths.logistic_divisor(self.value(gate.operands[0]), is_quick=True)
         match scalar:  # as in GELU: erf hides the last bit in which this differs from dividing
             case Apply(primitive="erf", operands=(Apply(primitive="div", operands=(x, Literal(value=divisor))),)) if (
                 0.25 < divisor < 4
