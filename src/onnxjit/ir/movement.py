@@ -108,6 +108,9 @@ def conform(x: Tensor, shape: Sequence[Dim], what: str) -> Tensor:
 
 
 def _likely_equal(a: Dim, b: Dim) -> bool:
+    # A slice between positions that data gives is as likely to have one element as any fixed number.
+    if isinstance(b, int) and b > 1 and any(symbol.bounds[0] < 0 for symbol in dims.symbols(a)):
+        return False
     holds = assume(dims.equal(a, b))
     if holds and a != b:
         current_trace().alike.append((a, b))
