@@ -19,6 +19,7 @@ from onnxjit.runtime import linker
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
+NO_HUGE_PAGES = 41  # PR_SET_THP_DISABLE
 ONE_OFF_KB = 1536  # Python's table of interned strings, for one, doubles at some point
 
 
@@ -32,6 +33,7 @@ def usage():
 
 
 def assert_flat(step, warm_up, count, kb_each=0):
+    ctypes.CDLL(None).prctl(NO_HUGE_PAGES, 1, 0, 0, 0)  # or touching one new page may add 2 MB
     for number in range(warm_up):
         step(number)
     before = usage()
