@@ -1,6 +1,9 @@
 #!/usr/bin/env python3
 """Time direct calls of `onnxjit.ops` beside PyTorch, on tiny and on large arrays."""
 
+import functools
+
+import numpy as np
 import torch
 from cases import integers, normal
 from gradients import milliseconds
@@ -42,6 +45,7 @@ for name, (sizes, ours, theirs) in CASES.items():
     for arrays in sizes:
         tensors = [torch.from_numpy(array) for array in arrays]
         torch.testing.assert_close(torch.from_numpy(ours(*arrays)), theirs(*tensors), rtol=1e-3, atol=1e-3)
-        a, b = milliseconds(lambda: ours(*arrays)), milliseconds(lambda: theirs(*tensors))  # noqa: B023
+        calls = functools.partial(ours, *arrays), functools.partial(theirs, *tensors)
+        a, b = np.median([[*map(milliseconds, calls)] for _ in range(3)], axis=0)
         line += f"  onnxjit {a * 1e3:9.1f} us  PyTorch {b * 1e3:9.1f} us  {b / a:5.2f}x"
     print(line, flush=True)

@@ -63,8 +63,8 @@ def steps(name: str) -> tuple[Callable[[], list[np.ndarray]], Callable[[], list[
 
 def milliseconds(step: Callable[[], object]) -> float:
     time.sleep(0.25)  # lets the other engine's threads stop spinning
-    times: list[float] = []
-    while sum(times) < 0.3 or len(times) < 3:
+    times, end = list[float](), time.perf_counter() + 0.3
+    while time.perf_counter() < end or len(times) < 3:
         start = time.perf_counter()
         step()
         times.append(time.perf_counter() - start)

@@ -5,10 +5,12 @@ import pytest
 from models import noise
 from properties.guarded import HOST, TARGETS, compiled
 
-from onnxjit import ir
+from onnxjit import ir, ops
+from onnxjit.backends.cpu.kernels import streaming
 from onnxjit.backends.cpu.select import Selector
 from onnxjit.ir.evaluate import evaluate
 from onnxjit.passes.pipeline import make_plan
+from onnxjit.runtime import memory
 
 
 def traced(function, feed, dynamic=()):
@@ -202,3 +204,13 @@ def test_a_one_hot_matrix_picks_rows():
         return ir.cast(ir.equal(chosen[..., None], ir.constant(np.arange(9, dtype=np.int32))), w.dtype) @ ir.constant(w)
 
     check(function, chosen, kernel="loop", tolerance=0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int64])
+@pytest.mark.parametrize("shift", [0, 1])
+def test_a_large_result_is_streamed_if_it_is_aligned(dtype, shift):
+    x = (np.arange(streaming.LEAST_BYTES // np.dtype(dtype).itemsize + 37) % 1000).astype(dtype)
+    out = memory.aligned(x.nbytes + x.itemsize).view(dtype)[shift:][: x.size]
+    for _ in range(2):  # the second call writes in place
+        out.fill(7)
+        np.testing.assert_array_equal(ops.neg(x, out=out), -x)

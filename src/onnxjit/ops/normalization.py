@@ -110,7 +110,10 @@ def group_normalization(
     x: Tensor, scale: Tensor, bias: Tensor, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Tensor:
     """Standardise each group of channels of each sample, then scale and shift each channel."""
-    return _channel_affine(ir.reshape(ir.normalize(_grouped(x, num_groups), [-1], epsilon), x.shape), scale, bias)
+    unit = ir.normalize(_grouped(x, num_groups), [-1], epsilon)
+    # An open channel count is spelled as a multiple of the groups, so that the two steps fuse.
+    unit = ir.reshape(unit, (x.shape[0], x.shape[1] // num_groups * num_groups, *x.shape[2:]))
+    return ir.reshape(_channel_affine(unit, scale, bias), x.shape)
 
 
 @operator("GroupNormalization", until=20)

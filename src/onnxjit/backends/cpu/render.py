@@ -189,7 +189,9 @@ class _Renderer:
 
     def _store(self, pointer: Pointer, position: Dim, value: Value) -> None:
         step, count, value = self._step(position), self._static_count(), value.spread(self.lanes.width)
-        if step == 1 or self.lanes.width == 1:
+        if self.task.streams and step == 1 and count == self.lanes.width:
+            self._start(pointer, position).stream(value)
+        elif step == 1 or self.lanes.width == 1:
             self._start(pointer, position).store(value, count, None if count else self._active())
         elif count:
             for lane, place in enumerate(self._places(pointer, position, step, count)):

@@ -266,6 +266,11 @@ class Pointer:
             value = value.shuffle(range(count))
         self.function.emit(f"store {value}, {self}, align {self._stored.itemsize}")
 
+    def stream(self, value: Value) -> None:
+        """Store a vector past the caches, at a multiple of its size."""
+        value, size = value.to(self._stored), value.width * self._stored.itemsize
+        self.function.emit(f"store {value}, {self}, align {size}, !nontemporal !{{i32 1}}")
+
     def gather(self, offsets: Value, mask: Value) -> Value:
         f, width = self.function, offsets.width
         zero, addresses = f.value(0, self._stored).spread(width), f"<{width} x ptr> {(self + offsets).name}"

@@ -1,6 +1,7 @@
 """Kernels with no anchor: fused elementwise work, copies, gathers and scatters."""
 
 from onnxjit.backends.axes import simplest
+from onnxjit.backends.cpu.kernels import streaming
 from onnxjit.backends.cpu.kernels.transposition import copy_transposed, crosses
 from onnxjit.backends.cpu.render import cost, prefetch, render, side_by_side
 from onnxjit.backends.cpu.task import CACHE_LINE, Lanes, Task, lane_symbol
@@ -83,8 +84,9 @@ def loop(task: Task, kernel: Kernel) -> None:
                 render(task, access.at(*row, lanes.index), lanes)
         return
     for row, first, end in task.runs(*task.divide(dims.product(outer) * vectors, cycles), [*outer, vectors]):
-        for lanes in task.vectors(length, width, first, end, side_by_side(access)):
-            render(task, access.at(*row, lanes.index), lanes)
+        for _ in [None] if outer else streaming.by_size(task, access, width):
+            for lanes in task.vectors(length, width, first, end, side_by_side(access)):
+                render(task, access.at(*row, lanes.index), lanes)
 
 
 def scatter(task: Task, kernel: Kernel) -> None:
