@@ -70,6 +70,35 @@ def test_a_bound_run_copies_nothing(session, kind, transfers):
         assert y.device_name() == kind and (y.numpy() == X.T * scale).all()
 
 
+def test_a_repeated_binding_sees_every_change(device, kind):
+    proto = model("g = Gather(x, at) s = Softmax(g) y = Add(s, g)", {"x": X, "at": np.arange(2)}, shapes={"at": ["n"]})
+    session, cpu = session_on(device.name, proto), session_on(CPU, proto)
+    x, at, y, other = (OrtValue.ortvalue_from_numpy(array, kind) for array in (X, np.arange(2), X[:2], X[:2]))
+    binding = session.io_binding()
+    binding.bind_ortvalue_input("at", at)
+
+    def check(x, y):
+        for scale in (1, 2, 3):
+            x.update_inplace(X * scale)
+            session.run_with_iobinding(binding)
+            assert binding.get_outputs() == [y]
+            np.testing.assert_allclose(y.numpy(), cpu.run(None, {"x": X * scale, "at": at.numpy()})[0], 1e-5, 1e-6)
+
+    binding.bind_ortvalue_input("x", x), binding.bind_ortvalue_output("y", y)
+    check(x, y)
+    binding.bind_ortvalue_output("y", other)
+    check(x, other)
+    binding.bind_ortvalue_input("x", x := OrtValue.ortvalue_from_numpy(X, kind))
+    check(x, other)
+    session.run(None, {"x": X, "at": np.zeros(300, np.int64)})  # the intermediates move
+    check(x, other)
+    at.update_inplace(np.array([0, 4]))
+    with pytest.raises(InvalidArgument, match="index 4 is out of range"):
+        session.run_with_iobinding(binding)
+    at.update_inplace(np.array([3, 1]))
+    check(x, other)
+
+
 def test_an_output_may_be_bound_to_an_input(session, kind):
     x, binding = OrtValue.ortvalue_from_numpy(X, kind), session.io_binding()
     binding.bind_ortvalue_input("x", x)

@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -56,11 +56,14 @@ class IOBinding:
         self._inputs: dict[str, Any] = {}
         self._outputs: dict[str, OrtValue | Driver | None] = {}  # or where the run allocates it: None is the host
         self._results: list[OrtValue] = []
+        self._last: tuple[object, Callable[[], bool]] | None = None  # an engine, and its last run's `Targets.repeat`
 
     def bind_cpu_input(self, name: str, arr_on_cpu: np.ndarray) -> None:
+        self._last = None
         self._inputs[name] = arr_on_cpu
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
+        self._last = None
         self._inputs[name] = ortvalue if isinstance(ortvalue.tensor, DeviceArray) else ortvalue.numpy()
 
     def bind_input(
@@ -69,6 +72,7 @@ class IOBinding:
         self.bind_ortvalue_input(name, _value_at(device_named(device_type, device_id), buffer_ptr, element_type, shape))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
+        self._last = None
         self._outputs[name] = ortvalue
 
     def bind_output(
@@ -80,6 +84,7 @@ class IOBinding:
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
+        self._last = None
         driver = device_named(device_type, device_id)
         if buffer_ptr is None:
             self._outputs[name] = driver
@@ -95,9 +100,11 @@ class IOBinding:
         return [np.array(value) for value in self._results]
 
     def clear_binding_inputs(self) -> None:
+        self._last = None
         self._inputs.clear()
 
     def clear_binding_outputs(self) -> None:
+        self._last = None
         self._outputs.clear()
         self._results = []
 
@@ -111,11 +118,18 @@ class IOBinding:
             raise InvalidArgument("an IOBinding serves only the session that made it")
         if not self._outputs:
             raise InvalidArgument("no output is bound")
-        kept = self._kept(session._engine.driver)
-        arrays = session._run(list(self._outputs), BoundFeed(self._inputs, kept) if kept else self._inputs, run_options)
+        engine, last = session._engine, self._last
+        if last and last[0] is engine and run_options is None and session._profile is None and last[1]():
+            return
+        self._last, feed = None, BoundFeed(self._inputs, self._kept(engine.driver))
+        arrays = session._run(list(self._outputs), feed if feed.outputs else self._inputs, run_options)
         self._results = [
             _placed(name, x, bound) for (name, bound), x in zip(self._outputs.items(), arrays, strict=True)
         ]
+        if feed.targets.repeat and all(
+            x is feed.outputs.get(name) for name, x in zip(self._outputs, arrays, strict=True)
+        ):
+            self._last = engine, feed.targets.repeat
 
     def _kept(self, driver: Driver | None) -> dict[str, DeviceArray | None]:
         """The outputs that are bound to the device that computes them."""

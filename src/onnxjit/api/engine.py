@@ -17,6 +17,7 @@ from onnxjit.errors import Error, Fail
 from onnxjit.runtime import cache
 from onnxjit.runtime.artifact import Artifact
 from onnxjit.runtime.gpu.arrays import Array, DeviceArray
+from onnxjit.runtime.gpu.run import Targets
 from onnxjit.runtime.program import Call, WrongVariant
 from onnxjit.runtime.variant import Gradients, Sizes, Variant
 
@@ -33,7 +34,7 @@ class BoundFeed(dict[str, Any]):
 
     def __init__(self, inputs: Mapping[str, Any], outputs: Mapping[str, DeviceArray | None]) -> None:
         super().__init__(inputs)
-        self.outputs = outputs
+        self.outputs, self.targets = outputs, Targets()  # by name, and as the engine numbers them
 
 
 class Engine(Programs):
@@ -93,7 +94,8 @@ class Engine(Programs):
         if self.driver is not None and isinstance(feed, Mapping):
             if isinstance(feed, BoundFeed):
                 names = [declared["name"] for declared in self.signature["outputs"]]
-                into = {number: feed.outputs[name] for number, name in enumerate(names) if name in feed.outputs}
+                into = feed.targets
+                into.update((number, feed.outputs[name]) for number, name in enumerate(names) if name in feed.outputs)
             feed = {name: tensor_for(self.driver, value) for name, value in feed.items()}
         try:
             names = sorted(feed, key=lambda name: self._positions.get(name, len(self._positions)))

@@ -1,10 +1,11 @@
 """A compiled GPU program, ready to run from any number of threads. `backends.gpu.lower` writes its description."""
 
 import ctypes
+import functools
 import itertools
 import os
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from onnxjit.errors import Fail
@@ -13,7 +14,7 @@ from onnxjit.runtime.artifact import Artifact
 from onnxjit.runtime.gpu.arrays import Array, DeviceArray
 from onnxjit.runtime.gpu.context import Context
 from onnxjit.runtime.gpu.driver import Driver, Pointer
-from onnxjit.runtime.gpu.run import Run
+from onnxjit.runtime.gpu.run import Run, Targets, check_status
 from onnxjit.runtime.gpu.segments import Segment
 from onnxjit.runtime.program import dtype_named
 
@@ -49,16 +50,37 @@ class DeviceProgram:
         inputs: Sequence[Array],
         stop: ctypes.c_int64 | None = None,
         timings: list[dict[str, Any]] | None = None,
-        into: Mapping[int, DeviceArray | None] | None = None,
+        into: Targets | None = None,
     ) -> list[Any]:
-        """As `Program.run`. Inputs may be on the device, and the outputs whose numbers are in `into` stay there.
+        """As `Program.run`. Inputs may be on the device, and the outputs whose numbers are in `into` stay there."""
+        into = Targets() if into is None else into
 
-        Such an output is written straight into the array that `into` gives, if that fits and overlaps no other.
-        """
+        def work(context: Context) -> list[Any]:
+            run = Run(self, context, stop, timings, into)
+            outputs = run.outputs(inputs)
+            if (key := run.sole_batch()) is not None:
+                into.repeat = functools.partial(self._in_context, functools.partial(self._repeat, key))
+            return outputs
+
+        return self._in_context(work)
+
+    def _repeat(self, key: Hashable, context: Context) -> bool:
+        batch, has_status = context.batches.get(key), self.description["status"] is not None
+        if batch is None or not context.is_status_clear:
+            return False
+        self.driver.wait_for_others()
+        context.is_status_clear = not has_status
+        context.launch(batch)
+        if has_status:
+            check_status(context, self.description["messages"])
+        context.is_status_clear = True
+        return True
+
+    def _in_context(self, work: Callable[[Context], Any]) -> Any:
         context = self._context()
         try:
             try:
-                return Run(self, context, stop, timings, into or {}).outputs(inputs)
+                return work(context)
             finally:
                 context.wait()
                 self._idle.append(context)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 import time
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,6 +26,22 @@ MAX_SEGMENTS = 1024  # remembered combinations of a segment and its sizes
 Step = dict[str, Any]
 
 
+class Targets(dict[int, DeviceArray | None]):
+    """The outputs that stay on the device. Each is written straight into its array, if that fits and overlaps none.
+
+    A run that needed only launches sets `repeat`. It launches them again, and returns False if it no longer can.
+    """
+
+    repeat: Callable[[], bool] | None = None
+
+
+def check_status(context: Context, messages: Sequence[str]) -> None:
+    """Raise the error that a kernel has met, if any."""
+    number, *values = context.download(Pointer(context.slots["status"]), (3,), np.int64).tolist()
+    if number:
+        raise InvalidArgument(messages[number - 1].format(*values))
+
+
 def _is_aligned(array: DeviceArray) -> bool:
     return not (array.pointer.block.address + array.pointer.offset) % FOREIGN_ALIGNMENT
 
@@ -37,7 +53,7 @@ class Run:
         context: Context,
         stop: ctypes.c_int64 | None,
         timings: list[dict[str, Any]] | None,
-        into: Mapping[int, DeviceArray | None],
+        into: Targets,
     ) -> None:
         self.program, self.description, self.context = program, program.description, context
         self.stop, self.timings, self.into = stop, timings, into
@@ -45,6 +61,8 @@ class Run:
         self.symbols: dict[int, int] = {}
         self.lent: list[DeviceArray] = []  # the caller's tensors that kernels touch
         self.kept: dict[int, DeviceArray] = {}  # the outputs that stay on the device
+        self._has_copied_input = False
+        self._last_batch: Hashable = None
 
     def outputs(self, inputs: Sequence[Array]) -> list[Array]:
         plan, context = self.description["plan"], self.context
@@ -62,6 +80,12 @@ class Run:
             kept = self.kept.get(number)
             results.append(kept or context.download(self.places[buffer], self.shape(buffer, sizes), dtype))
         return results
+
+    def sole_batch(self) -> Hashable:
+        """The key of the batch that did all the work, in the caller's own tensors, or else None."""
+        is_plain = len(self.description["plan"]["steps"]) == 1 and self.description["seed"] is None
+        is_in_place = not self._has_copied_input and self.into and self.kept == self.into
+        return self._last_batch if is_plain and is_in_place else None
 
     def _reset(self) -> None:
         context, status, seed = self.context, self.description["status"], self.description["seed"]
@@ -90,6 +114,7 @@ class Run:
     def _read_input(self, buffer: int, array: Array) -> Pointer:
         if isinstance(array, DeviceArray) and array.nbytes and _is_aligned(array):
             return self._borrow(array)
+        self._has_copied_input = True
         place = self.context.reserve(("input", buffer), array.nbytes)
         if isinstance(array, DeviceArray):
             self.context.copy(place, array.pointer, array.nbytes)
@@ -107,11 +132,8 @@ class Run:
         return math.prod(self.shape(buffer, sizes)) * self.description["buffers"][buffer]["itemsize"]
 
     def check(self) -> None:
-        """Raise the error that a kernel has met, if any."""
-        if (status := self.description["status"]) is not None:
-            number, *values = self.context.download(self.places[status], (3,), np.int64).tolist()
-            if number:
-                raise InvalidArgument(self.description["messages"][number - 1].format(*values))
+        if self.description["status"] is not None:
+            check_status(self.context, self.description["messages"])
 
     def read(self, buffer: int, dtype: type) -> Any:
         """A scalar that decides what happens next."""
@@ -165,6 +187,7 @@ class Run:
         # A slot that moves clears the batches, so only what is borrowed can be somewhere new.
         where = (key, *[(places[buffer].block.address, places[buffer].offset) for buffer in segment.borrowed])
         batch = context.batches.get(where) or context.remember(where, self._batch(segment))
+        self._last_batch = where
         places.update(batch.places)
         if self.timings is None:
             context.launch(batch)
