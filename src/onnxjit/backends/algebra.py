@@ -3,8 +3,9 @@
 import numpy as np
 
 from onnxjit import ir
-from onnxjit.backends.operands import with_views_inside
+from onnxjit.backends.operands import weight_value, with_views_inside
 from onnxjit.ir import Tensor, dims, dtypes, primitives
+from onnxjit.ir.build import folded, remake
 from onnxjit.ir.graph import ancestors
 from onnxjit.ir.scalar import Buffer, Load, index_symbols
 from onnxjit.ir.transposed import conv_transposed
@@ -44,6 +45,8 @@ def rows_picked(a: Tensor, b: Tensor) -> Tensor | None:
 
 def _enlargement(x: Tensor) -> tuple[Tensor, list[int]] | None:
     """(image, factors), if the channels-last `x` repeats each pixel of an image."""
+    if x.primitive == "cast" and (found := _enlargement(x.inputs[0])) is not None:
+        return remake(x, found[:1], found[0].shape), found[1]
     if x.primitive != "gather" or (image := x.inputs[0]).rank != x.rank:
         return None
     factors = [n // m for n, m in zip(x.shape, image.shape, strict=True)]
@@ -65,18 +68,25 @@ def _enlargement(x: Tensor) -> tuple[Tensor, list[int]] | None:
 def by_phase(conv: Tensor, x: Tensor, w: Tensor) -> Tensor | None:
     """A convolution of an enlarged image, as a transposed convolution of the image itself, which has fewer taps."""
     attrs, kernel = conv.attrs, w.shape[:-2]
-    if attrs["groups"] > 1 or {*attrs["strides"], *attrs["dilations"]} != {1} or w.primitive != "constant":
+    if attrs["groups"] > 1 or {*attrs["strides"], *attrs["dilations"]} != {1} or (value := weight_value(w)) is None:
         return None
     spare = [taps - 1 - pad for side in ("before", "after") for taps, pad in zip(kernel, attrs[side], strict=True)]
     if not all(map(dims.nonnegative, spare)) or set(kernel) == {1} or (found := _enlargement(x)) is None:
         return None
     image, factors = found
-    w = w[(slice(None, None, -1),) * len(kernel)]
+    # An operator that computes in a narrow type keeps its weights in it, as tensor cores need them.
+    is_narrow = x.primitive == "cast" and x.origin == conv.origin and x.inputs[0].dtype == value.dtype
+    held = value.dtype if is_narrow and value.dtype.itemsize > 1 else w.dtype
+    value = value[(slice(None, None, -1),) * len(kernel)].astype(w.dtype)
     for axis, factor in enumerate(factors):
         unit = np.arange(w.rank) == axis
-        first, *others = (ir.pad(w, (unit * k).tolist(), (unit * (factor - 1 - k)).tolist()) for k in range(factor))
-        w = sum(others, first)
-    filters = ir.transpose(w, [w.rank - 2, w.rank - 1, *range(len(kernel))])
+        first, *others = (np.pad(value, np.outer(unit, [k, factor - 1 - k])) for k in range(factor))
+        value = sum(others, first)
+    with np.errstate(over="ignore"):
+        value = value.astype(held)
+    if not np.isfinite(value).all():
+        return None
+    filters = ir.transpose(ir.cast(folded(value), w.dtype), [w.rank - 2, w.rank - 1, *range(len(kernel))])
     return conv_transposed(image, filters, factors, attrs["dilations"], spare[: len(kernel)], conv.shape[1:-1], 1)
 
 

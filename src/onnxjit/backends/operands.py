@@ -1,7 +1,9 @@
 """What every back end says about the operands of its kernels."""
 
+import numpy as np
+
 from onnxjit import ir
-from onnxjit.ir import Tensor, primitives
+from onnxjit.ir import Tensor, dtypes, primitives
 from onnxjit.ir.build import make, remake
 
 
@@ -23,6 +25,13 @@ def with_views_inside(x: Tensor) -> Tensor:
     if source.primitive not in primitives.ELEMENTWISE:
         return x
     return remake(source, [make(x.primitive, [y], x.shape, y.dtype, **x.attrs) for y in source.inputs], x.shape)
+
+
+def weight_value(x: Tensor) -> np.ndarray | None:
+    """The elements of a float constant, in the narrower type if it is only widened as it is read."""
+    is_widening = x.primitive == "cast" and dtypes.is_float(x.inputs[0].dtype)
+    x = x.inputs[0] if is_widening and x.inputs[0].dtype.itemsize < x.dtype.itemsize else x
+    return x.attrs["value"] if x.primitive == "constant" else None
 
 
 def is_weight(x: Tensor, effort: int = 8) -> bool:

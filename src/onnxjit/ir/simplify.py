@@ -158,3 +158,14 @@ def _move_before_widening(node: Tensor) -> Tensor | None:
     if x.primitive != "cast" or x.inputs[0].primitive != "constant":
         return None
     return remake(x, [make(node.primitive, x.inputs, node.shape, x.inputs[0].dtype, **node.attrs)], node.shape)
+
+
+@simplifies("cast")
+def _widen_before_moving(node: Tensor) -> Tensor | None:
+    """Views between a rounding and its widening would hide the pair from the passes."""
+    source = view = node.inputs[0]
+    while source.primitive in primitives.VIEWS:
+        source = source.inputs[0]
+    if source is view or node.attrs or not source.attrs.get("optional") or source.inputs[0].dtype != node.dtype:
+        return None
+    return make(view.primitive, [remake(node, view.inputs, view.inputs[0].shape)], node.shape, node.dtype, **view.attrs)

@@ -65,6 +65,11 @@ def _widened_weights(nodes: list[Tensor]) -> set[Tensor]:
     return found
 
 
+def _widens_buffer(node: Tensor) -> bool:
+    x = node.inputs[0]
+    return node.primitive == "cast" and x.primitive == "stored" and x.dtype.itemsize < node.dtype.itemsize
+
+
 def _operand_sites(node: Tensor, number: int, sites: set[Site]) -> set[Site]:
     primitive = node.primitive
     if primitive in primitives.ELEMENTWISE or (primitive == "gather" and number):
@@ -127,7 +132,7 @@ def fuse(graph: Graph) -> Fusion:
     def is_fused(node: Tensor, here: set[Site]) -> bool:
         if depths[node] > MAX_DEPTH or any(sizes[site.kernel] > MAX_NODES for site in here):
             return False
-        if node.primitive in _INLINED or node in free:
+        if node.primitive in _INLINED or node in free or _widens_buffer(node):
             return True
         is_prologue = node.primitive in primitives.ELEMENTWISE and any(site.needs_copy for site in here)
         if is_prologue and _could_be_epilogue(node, users):

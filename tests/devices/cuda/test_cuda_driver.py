@@ -73,7 +73,9 @@ def test_a_graph_keeps_its_order_and_large_kernels_ask_for_their_shared_memory(f
     feed, w = {"x": noise(64, 512, dtype=np.float16)}, noise(512, 32, scale=0.05, dtype=np.float16)
     ours = session(model("p = MatMul(x, w) y = ReduceSum<keepdims=0>(p)", feed, {"w": w}))
     for _ in range(2):
-        np.testing.assert_allclose(ours.run(None, feed)[0], (np.float64(feed["x"]) @ w).sum(), 1e-3)
+        np.testing.assert_allclose(
+            ours.run(None, feed)[0], np.float16(np.float64(feed["x"]) @ w).sum(dtype=float), 1e-3
+        )
     assert fake.limits and fake.calls["cuGraphAddKernelNode"] == 2
 
 

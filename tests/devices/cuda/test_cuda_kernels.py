@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 import test_node_cases
+from devices.cuda import networks
 from devices.cuda.cases import CASES
-from devices.cuda.networks import NETWORKS
 from devices.cuda.tools import assert_matches_cpu, kernels
 from models import model, noise, run_model, with_dynamic_sizes
 
@@ -36,7 +36,7 @@ def test_aligned_unaligned_and_empty_sizes_share_a_program():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
-@pytest.mark.parametrize("network", NETWORKS)
+@pytest.mark.parametrize("network", networks.NETWORKS)
 def test_network(network, dtype):
     assert_matches_cpu(*network(dtype))
 
@@ -94,3 +94,32 @@ def test_float32_between_two_casts_may_exceed_float16():
     body = "w = Cast<to=1>(x) big = Mul(w, k) p = MatMul(big, w) q = Div(p, k) n = Cast<to=10>(q) y = Relu(n)"
     feed = {"x": noise(8, 8, dtype=np.float16)}
     assert_matches_cpu(model(body, feed, {"k": np.float32(1e6)}), feed)
+
+
+def test_a_step_that_two_operators_share_may_exceed_float16():
+    body = "n = ReduceL2<keepdims=1>(x, axes) u = LpNormalization(x) v = Mul(u, n) y = Relu(v)"
+    feed = {"x": noise(4, 64, scale=200, dtype=np.float16)}
+    assert_matches_cpu(model(body, feed, {"axes": np.array([1])}), feed)
+
+
+@pytest.mark.parametrize("network", [networks.resnet, networks.mobilenet, networks.bert])
+def test_a_float16_network_stores_its_layers_as_float16(network):
+    results = {code.parameters[-1] for code in kernels(network(np.float16)[0]) if code.name != "loop"}
+    assert results == {"*fp16:16"}
+
+
+def test_queries_keys_and_values_come_from_one_product():
+    first = next(code for code in kernels(networks.bert(np.float16, width=40)[0]) if code.name == "matmul")
+    assert "tl.full((), 120, tl.int32)" in first.text
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_an_enlarged_image_meets_float16_weights(dtype):
+    """Neighbouring weights are added first, and only a float16 operator may round their sums."""
+    body = "e = Resize(x, , scales) k = CastLike(w, x) y = Conv<pads=[1, 1, 1, 1]>(e, k)"
+    feed, w = {"x": noise(1, 24, 3, 3, dtype=dtype)}, noise(24, 24, 3, 3, dtype=np.float16)
+    proto = model(body, feed, {"scales": np.float32([1, 1, 2, 2]), "w": w})
+    image = np.pad(np.float64(feed["x"]).repeat(2, 2).repeat(2, 3), [(0, 0), (0, 0), (1, 1), (1, 1)])
+    exact = np.einsum("ncyxij,mcij->nmyx", np.lib.stride_tricks.sliding_window_view(image, (3, 3), (2, 3)), w)
+    error = np.linalg.norm(run_model(proto, feed)[0] - exact) / np.linalg.norm(exact)
+    assert error < 4 * np.finfo(dtype).eps

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from onnxjit import ir
-from onnxjit.backends.cuda.narrowing import narrow
+from onnxjit.backends.cuda.narrowing import narrow_buffers, narrow_factors
+from onnxjit.backends.cuda.projections import merge_projections
 from onnxjit.backends.gpu import select
 from onnxjit.backends.operands import is_weight, stored
 from onnxjit.ir import Graph, Tensor, dims, primitives
@@ -32,7 +33,7 @@ def _conv(node: Tensor, x: Tensor, w: Tensor) -> Tensor:
 @dataclass(frozen=True)
 class Selector(select.Selector):
     def select(self, graph: Graph) -> Graph:
-        return super().select(narrow(graph))
+        return narrow_buffers(super().select(narrow_factors(merge_projections(graph))))
 
     def replacement(self, node: Tensor, operands: list[Tensor]) -> Tensor | None:
         if node.primitive == "conv" and 0 not in operands[1].shape:
