@@ -209,7 +209,7 @@ def test_a_one_hot_matrix_picks_rows():
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int64])
 @pytest.mark.parametrize("shift", [0, 1])
 def test_a_large_result_is_streamed_if_it_is_aligned(dtype, shift):
-    x = (np.arange(streaming.LEAST_BYTES // np.dtype(dtype).itemsize + 37) % 1000).astype(dtype)
+    x = (np.arange(streaming.LEAST_BYTES // 2 // np.dtype(dtype).itemsize + 37) % 1000).astype(dtype)
     out = memory.aligned(x.nbytes + x.itemsize).view(dtype)[shift:][: x.size]
     for _ in range(2):  # the second call writes in place
         out.fill(7)

@@ -4,18 +4,19 @@ from collections.abc import Iterator
 
 from onnxjit.backends.cpu.task import Task
 from onnxjit.ir import dims
-from onnxjit.ir.scalar import Access, Store, walk
+from onnxjit.ir.scalar import Access, Load, Store, walk
 
-LEAST_BYTES = 16 << 20  # a smaller result may still be in the last cache when it is read
+LEAST_BYTES = 64 << 20  # read and written; of fewer, the last cache holds enough to be quicker
 
 
 def by_size(task: Task, output: Access, width: int) -> Iterator[None]:
     """Once for each way of storing that a run may choose. `output` has one axis."""
-    store, size = output.value, dims.product(output.shape)
+    store = output.value
+    moving = {x.buffer for x in walk(store) if isinstance(x, Load | Store) and not isinstance(x.position, int)}
     vector = width * store.dtype.itemsize
     is_dense = isinstance(store, Store) and store.position == dims.flatten(output.axes, output.shape)
     is_sole = is_dense and sum(isinstance(scalar, Store) for scalar in walk(store)) == 1
-    is_large = dims.at_most(LEAST_BYTES, size * store.dtype.itemsize)
+    is_large = dims.at_most(LEAST_BYTES, dims.product(output.shape) * sum(x.dtype.itemsize for x in moving))
     if not is_sole or task.target.architecture != "x86_64" or vector < 16 or is_large == 0:
         yield
         return
