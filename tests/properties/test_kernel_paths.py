@@ -164,6 +164,20 @@ class TestIntegersOnEveryTarget:
         lefts = {k.operands[0].dtype for stage in plan.stages() for k in stage.kernels if k.kind == "contract"}
         assert lefts == {target.dot_operand if target.dot_product else ir.dtypes.I16}
 
+    @pytest.mark.parametrize(("low", "high"), [(-64, 64), (-20, 108), (-65, 64), (-128, 127)])
+    def test_extreme_bytes_never_saturate(self, target, low, high):
+        a = np.uint8([[255] * 40, [0, 255] * 20, [255, 254] * 20])
+        w = np.tile(np.int8([[low, high, low]] * 2 + [[low, high, high], [high, low, low]]), (10, 7))
+
+        def product(a):
+            return ir.cast(a, ir.dtypes.I32) @ ir.cast(ir.constant(w), ir.dtypes.I32)
+
+        check(product, a, kernel="contract", target=target, tolerance=0)
+        plan = make_plan(traced(product, [a]), Selector(target, False))
+        left = next(k.operands[0].dtype for stage in plan.stages() for k in stage.kernels if k.kind == "contract")
+        least, most = target.byte_weights or (0, 0)
+        assert left.itemsize == (1 if least <= low and high <= most else 2)
+
 
 def test_a_product_fills_patches_unless_they_overlap_much():
     def block(dilation):

@@ -29,7 +29,9 @@ def reduce_in_steps(combiner: str, x: Tensor, axes: Sequence[int]) -> Tensor:
     extent = x.shape[first]
     parts = next((n for n in (8, 7, 6, 10, 4, 2) if extent % n == 0), None)
     if parts is None and len(axes) > 1:
-        return ir.reduce(combiner, ir.reduce(combiner, x, axes[1:]), axes[:1])
+        # The first axis may be a batch of one.
+        kept = 2 if dims.estimate(dims.product(x.shape[axis] for axis in axes[2:])) >= 64 else 1
+        return ir.reduce(combiner, ir.reduce(combiner, x, axes[kept:]), axes[:kept])
     parts = parts or 8
     after = [dims.round_up(extent, parts) - extent if axis == first else 0 for axis in range(x.rank)]
     padded = ir.pad(x, [0] * x.rank, after, dtypes.identity(combiner, x.dtype))

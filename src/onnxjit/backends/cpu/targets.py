@@ -31,7 +31,14 @@ class Target(NamedTuple):
     @property
     def dot_operand(self) -> np.dtype[Any]:
         """The bytes that the dot product multiplies signed ones by."""
-        return np.dtype(np.uint8 if self.dot_product == "vnni" else np.int8)
+        return np.dtype(np.uint8 if self.architecture == "x86_64" else np.int8)
+
+    @property
+    def byte_weights(self) -> tuple[int, int] | None:
+        """The range of the weights that can be multiplied as bytes. Older x86 adds pairs of products in int16."""
+        if self.dot_product:
+            return -128, 127
+        return (-64, 64) if {16: "sse4.2", 32: "avx2", 64: "avx512bw"}[self.vector_bytes] in self.features else None
 
     def with_dot_product(self, name: str, kind: str, feature: str) -> "Target":
         extra = ",".join(filter(None, [self.extra_features, f"+{feature}"]))

@@ -196,8 +196,9 @@ class _Routine:
         return casts.convert(b, self.dtype) if self.a.dtype == self.dtype else b.view(I8).to(I16).view(I32)
 
     def _unroll(self, cells: int, chains: int) -> int:
-        is_plain = self.a.dtype == self.dtype or (self.a.dtype == I16 and self.f.target.dot_product != "vnni")
-        if self.dtype.kind != "f" and is_plain:
+        dot_product = self.f.target.dot_product
+        is_fused = self.a.dtype != self.dtype and (dot_product == "vnni" if self.a.dtype == I16 else dot_product)
+        if self.dtype.kind != "f" and not is_fused:
             return 1  # LLVM would reorder the sums of several steps until they no longer fit the registers
         if self.f.target.multiplies_by_lane:
             return max(self.width, chains)

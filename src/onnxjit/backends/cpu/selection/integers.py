@@ -98,12 +98,17 @@ def _padded(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _in_bytes(target: Target, a: Tensor, weights: np.ndarray, multiply: Multiply) -> Tensor | None:
-    """(codes - zero) @ (signed + offset), where each column's offset brings its weights within int8."""
+    """(codes - zero) @ (signed + offset), where each column's offset brings its weights within range."""
+    if target.byte_weights is None:
+        return None
+    least, most = target.byte_weights
     found, depth = _as_bytes(a, target.dot_operand), tuple(range(weights.ndim - 1))
     low, high = weights.min(depth, initial=0), weights.max(depth, initial=0)
-    if found is None or (high - low).max(initial=0) > 255:
+    if found is None or (high - low).max(initial=0) > most - least:
         return None
-    (codes, zero), offsets = found, np.maximum(high - 127, 0) + np.minimum(low + 128, 0)
+    (codes, zero), offsets = found, np.maximum(high - most, 0) + np.minimum(low - least, 0)
+    if offsets.any() and not target.dot_product:
+        return None  # the second product would take back much of the gain
     result = multiply(*_padded(codes, ir.constant(weights - offsets)), zero)
     if offsets.any():
         ones = ir.constant(np.ones((*weights.shape[:-1], 1), I32))
@@ -115,7 +120,7 @@ def product(target: Target, a: Tensor, b: Tensor, multiply: Multiply, is_one_mat
     """`multiply` on the narrowest operands that hold a and b. `is_one_matrix` if all of b meets every row."""
     if _are_small(a, b):
         if (weights := ir.known_value(b)) is not None:
-            if is_one_matrix and target.dot_product and (result := _in_bytes(target, a, weights, multiply)) is not None:
+            if is_one_matrix and (result := _in_bytes(target, a, weights, multiply)) is not None:
                 return result
             b = ir.constant(weights)
         a, b = _padded(ir.cast(a, I16), b)
