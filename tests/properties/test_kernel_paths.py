@@ -82,6 +82,10 @@ class TestOnEveryTarget:
         function = convolution(noise(3, 3, depth, 11 * filters), groups=11)
         check(function, noise(2, 9, 13, 11 * depth), kernel="window", target=target)
 
+    @pytest.mark.parametrize("columns", [241, 257, 259, 263])
+    def test_the_last_panel_may_have_any_width(self, target, columns):
+        check(lambda a, b: a @ b, noise(13, 9), noise(9, columns), kernel="contract", target=target)
+
     @pytest.mark.parametrize("dynamic", [(), (79,)])
     def test_a_deep_product_is_cut_into_parts(self, target, dynamic):
         def product(a, b):

@@ -19,6 +19,7 @@ from onnxjit.ir.scalar import Access
 SUM_BLOCK = 2048  # steps of depth that are summed before they join the total, which keeps deep products accurate
 PREFETCH_EVERY = 128  # bytes of b
 MAX_ROWS = 8  # each row needs an address register
+NARROW, WIDE = 4, 6  # vectors in a panel: the most whose row of b stays in registers, and where a broadcast is costly
 BUSY = 8  # independent sums that keep two multiply-add units of latency 4 busy
 
 
@@ -63,18 +64,23 @@ class Tiling(NamedTuple):
         is_fused = target.fuses_multiply_add if dtype.kind == "f" else bool(target.dot_product)
         free = target.registers - vectors - (not is_fused)  # after a row of b, and a product
         rows = min(free // (vectors + 1) if target.multiplies_by_lane else (free - 1) // vectors, MAX_ROWS)
+        if vectors > NARROW:  # the factors stay in registers, and b passes through two
+            rows = (target.registers - 2) // (vectors + 1)
         return Tiling(dtype, target.width(dtype), vectors, 6 if rows == 7 else rows)
 
     @staticmethod
     def best(target: Target, dtype: DType, columns: Dim) -> Tiling:
         """The tiling that wastes least on this many columns."""
 
+        shuffles = dtype.kind == "f" and not target.fuses_multiply_add
+
         def cycles(tiling: Tiling) -> float:
             whole, rest = divmod(-(-dims.estimate(columns, 1024) // tiling.width), tiling.vectors)
-            steps = (max(tiling.rows * n, tiling.rows + n, BUSY) / tiling.rows for n in [tiling.vectors, rest] if n)
+            widths = [n for n in (tiling.vectors, rest) if n]
+            steps = (max(tiling.rows * n, tiling.rows + n, BUSY) / tiling.rows + shuffles / 2 for n in widths)
             return sum(count * step for count, step in zip([whole, 1], steps, strict=False))
 
-        choices = (2, 3, 1) if target.registers == 16 else (4, 3, 2, 1)
+        choices = (2, 3, 1, *[WIDE] * shuffles) if target.registers == 16 else (4, 3, 2, 1)
         return min((Tiling.of(target, dtype, vectors) for vectors in choices), key=cycles)
 
     def row_tiles(self, task: Task, count: Dim) -> Iterator[tuple[Dim, Dim]]:
@@ -207,11 +213,17 @@ class _Routine:
 
     def _step(self, sums: Sequence[Sequence[Variable]], factors: Iterable[Value], right: Variable) -> None:
         row = self.f.pointer(right.value, self.b.dtype)
-        columns = [self._widened((row + v * self.width).load(self.width)) for v in range(self.vectors)]
+        columns = (self._widened((row + v * self.width).load(self.width)) for v in range(self.vectors))
+        lines: Iterable[Sequence[Variable]] = sums
+        passing: Iterable[Value]
+        if self.vectors > NARROW:
+            lines, held, passing = zip(*sums, strict=True), list(factors), columns
+        else:
+            held, passing = list(columns), factors
+        for totals, value in zip(lines, passing, strict=True):
+            for total, other in zip(totals, held, strict=True):
+                total.set(self.multiply_add(value, other, total.value))  # only floats, which commute, are swapped
         right.set((row + self.b_stride).address())
-        for totals, factor in zip(sums, factors, strict=True):
-            for total, column in zip(totals, columns, strict=True):
-                total.set(self.multiply_add(factor, column, total.value))
 
     def write(self, rows: int) -> None:
         f, dtype, width, cells = self.f, self.dtype, self.width, rows * self.vectors
