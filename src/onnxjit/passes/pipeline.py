@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from onnxjit.ir import Graph, Tensor
+from onnxjit.ir import Graph, Tensor, primitives
 from onnxjit.ir.build import rewrite
 from onnxjit.ir.plan import Kernel, Plan
 from onnxjit.passes import layout, recognize
@@ -22,15 +22,25 @@ class Device(Protocol):
         """Whether the two kernels can run as one stage."""
 
 
-def _skip_optional_rounding(node: Tensor, operands: list[Tensor]) -> Tensor | None:
-    narrow = operands[0]
-    if node.primitive == "cast" and narrow.attrs.get("optional") and narrow.inputs[0].dtype == node.dtype:
-        return None if node.attrs.get("optional") else narrow.inputs[0]
-    return None
-
-
 def skip_optional_rounding(graph: Graph) -> Graph:
-    return rewrite(graph, _skip_optional_rounding)
+    users = graph.users()
+
+    def is_also_a_step(x: Tensor) -> bool:
+        """Whether another operator computes `x` too. Then its readers must be told from those of the result."""
+        others = (user for user in users[x] if user is not None and user.origin != x.origin)
+        if x.primitive != "cast" and any(not user.attrs.get("optional") for user in others):
+            return True
+        return x.primitive in primitives.VIEWS and is_also_a_step(x.inputs[0])
+
+    kept = {x for x in users if x.attrs.get("optional") and is_also_a_step(x.inputs[0])}
+
+    def rule(node: Tensor, operands: list[Tensor]) -> Tensor | None:
+        narrow = operands[0]
+        if node.primitive == "cast" and narrow.attrs.get("optional") and narrow.inputs[0].dtype == node.dtype:
+            return None if node.attrs.get("optional") or node.inputs[0] in kept else narrow.inputs[0]
+        return None
+
+    return rewrite(graph, rule)
 
 
 PASSES = (skip_optional_rounding, recognize.normalizations, layout.sink_views, recognize.attention)

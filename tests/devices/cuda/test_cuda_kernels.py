@@ -102,6 +102,13 @@ def test_a_step_that_two_operators_share_may_exceed_float16():
     assert_matches_cpu(model(body, feed, {"axes": np.array([1])}), feed)
 
 
+@pytest.mark.parametrize("keepdims", [0, 1])
+def test_a_step_that_is_another_operators_result_may_exceed_float16(keepdims):
+    body = f"s = ReduceSumSquare<keepdims={keepdims}>(x, axes) m = Min(s, one) n = ReduceL2(x, axes) y = Add(m, n)"
+    feed = {"x": noise(8, 8, scale=200, dtype=np.float16)}
+    assert_matches_cpu(model(body, feed, {"axes": np.array([1]), "one": np.float16(1)}), feed)
+
+
 @pytest.mark.parametrize("network", [networks.resnet, networks.mobilenet, networks.bert])
 def test_a_float16_network_stores_its_layers_as_float16(network):
     results = {code.parameters[-1] for code in kernels(network(np.float16)[0]) if code.name != "loop"}
