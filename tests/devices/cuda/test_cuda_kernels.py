@@ -109,6 +109,19 @@ def test_a_step_that_is_another_operators_result_may_exceed_float16(keepdims):
     assert_matches_cpu(model(body, feed, {"axes": np.array([1]), "one": np.float16(1)}), feed)
 
 
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "y = RMSNormalization(big, ones)",
+        "s = Abs(big) v = ReduceSum<keepdims=0>(s, axes) y = BatchNormalization(x, ones, ones, v, v)",
+    ],
+)
+def test_a_float32_operand_of_a_float16_operator_may_exceed_float16(ending):
+    feed = {"x": noise(8, 8, dtype=np.float16)}
+    weights = {"w": noise(8, 8, scale=1e6), "ones": np.ones(8, np.float16), "axes": np.array([1])}
+    assert_matches_cpu(model(f"wide = Cast<to=1>(x) big = MatMul(wide, w) {ending}", feed, weights), feed)
+
+
 @pytest.mark.parametrize("network", [networks.resnet, networks.mobilenet, networks.bert])
 def test_a_float16_network_stores_its_layers_as_float16(network):
     results = {code.parameters[-1] for code in kernels(network(np.float16)[0]) if code.name != "loop"}
