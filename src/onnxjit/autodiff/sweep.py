@@ -110,6 +110,13 @@ def _refuse_if_cut_off(x: Tensor, outputs: Sequence[Tensor]) -> None:
             smooth.add(node)
 
 
+def _stays_narrow(outputs: Sequence[Tensor], wrt: Sequence[Tensor]) -> bool:
+    """Whether float32 appears between `wrt` and `outputs` only inside operators."""
+    varying, _ = _varying(_nodes_between(wrt, outputs), wrt)
+    exits = (x for x in varying if _is_control(x) or (dtypes.is_storage(x.dtype) and not x.attrs.get("optional")))
+    return not any(x in varying and x.dtype == dtypes.F32 for x in (*outputs, *(x for y in exits for x in y.inputs)))
+
+
 def vjp(outputs: Sequence[Tensor], cotangents: Sequence[Tensor], wrt: Sequence[Tensor]) -> list[Tensor]:
     """The gradient of sum(outputs * cotangents) for each of `wrt`, in its shape and type, in the current trace."""
     for x in wrt:
@@ -124,4 +131,6 @@ def vjp(outputs: Sequence[Tensor], cotangents: Sequence[Tensor], wrt: Sequence[T
     for x, dx in zip(wrt, found, strict=True):
         if dx is None:
             _refuse_if_cut_off(x, outputs)
-    return [ir.store_as(dx, x.dtype) for dx, x in zip(or_zeros(found, wrt), wrt, strict=True)]
+    # After a rounding that may be skipped, a back end takes all that leads to it for widened narrow values.
+    rounded = ir.store_as if _stays_narrow(outputs, wrt) else ir.cast
+    return [rounded(dx, x.dtype) for dx, x in zip(or_zeros(found, wrt), wrt, strict=True)]

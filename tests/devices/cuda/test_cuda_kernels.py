@@ -122,6 +122,25 @@ def test_a_float32_operand_of_a_float16_operator_may_exceed_float16(ending):
     assert_matches_cpu(model(f"wide = Cast<to=1>(x) big = MatMul(wide, w) {ending}", feed, weights), feed)
 
 
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "y = Log(s)",
+        "l = Log(s) y = Cast<to=10>(l)",
+        "l = Log(s) m = ReduceMin<keepdims=0>(l) c = Cast<to=9>(m) y = If(c) <"
+        "then_branch = t () => (float16[] a) { a = Cast<to=10>(l) },"
+        "else_branch = e () => (float16[] b) { n = Neg(l) b = Cast<to=10>(n) }>",
+    ],
+)
+def test_the_gradient_of_a_float32_part_may_exceed_float16(ending):
+    body = f"wide = Cast<to=1>(x) big = MatMul(wide, w) r = Mul(big, big) s = ReduceSum(r, axes) {ending}"
+    feed = {"x": noise(8, 8, dtype=np.float16)}
+    proto = model(body, feed, {"w": noise(8, 8, scale=1e6), "axes": np.array([1])}).SerializeToString()
+    ours, cpu = onnxjit.InferenceSession(proto), onnxjit.InferenceSession(proto, providers=["CPUExecutionProvider"])
+    seeds = {"y": np.ones_like(cpu.run(None, feed)[0])}
+    np.testing.assert_allclose(ours.vjp(feed, seeds)["x"], cpu.vjp(feed, seeds)["x"], 1e-3, equal_nan=False)
+
+
 @pytest.mark.parametrize("network", [networks.resnet, networks.mobilenet, networks.bert])
 def test_a_float16_network_stores_its_layers_as_float16(network):
     results = {code.parameters[-1] for code in kernels(network(np.float16)[0]) if code.name != "loop"}
