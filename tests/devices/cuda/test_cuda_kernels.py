@@ -141,6 +141,20 @@ def test_the_gradient_of_a_float32_part_may_exceed_float16(ending):
     np.testing.assert_allclose(ours.vjp(feed, seeds)["x"], cpu.vjp(feed, seeds)["x"], 1e-3, equal_nan=False)
 
 
+def test_float32_values_beside_float16_queries_may_exceed_float16():
+    body = """n = MatMul(x, wq) z = Relu(n) q = Cast<to=1>(n) wide = Cast<to=1>(x) v = MatMul(wide, wv)
+        s = MatMul(q, k) p = Softmax(s) y = MatMul(p, v)"""
+    feed = {"x": noise(2, 5, 8, dtype=np.float16), "k": noise(2, 8, 5)}
+    weights = {"wq": np.eye(8, dtype=np.float16)[::-1], "wv": noise(8, 8, scale=1e6)}
+    assert_matches_cpu(model(body, feed, weights, outputs=("y", "z")), feed)
+
+
+def test_attention_may_mix_a_scalar():
+    body = "s = MatMul(q, k) p = Softmax(s) m = Mul(z, c) v = Reshape(m, ones) y = MatMul(p, v)"
+    feed = {"q": noise(1, 1, 8), "k": noise(1, 8, 1), "z": np.array(2, np.float32)}
+    assert_matches_cpu(model(body, feed, {"c": np.float32(3), "ones": [1, 1, 1]}), feed)
+
+
 @pytest.mark.parametrize("network", [networks.resnet, networks.mobilenet, networks.bert])
 def test_a_float16_network_stores_its_layers_as_float16(network):
     results = {code.parameters[-1] for code in kernels(network(np.float16)[0]) if code.name != "loop"}

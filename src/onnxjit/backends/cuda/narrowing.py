@@ -48,7 +48,7 @@ def _fits(x: Tensor, dtype: DType) -> bool:
         return x.primitive == "constant" and np.array_equal(x.attrs["value"].astype(dtype), x.attrs["value"], True)
 
 
-def _model_types(nodes: Sequence[Tensor]) -> dict[Tensor, DType]:
+def model_types(nodes: Sequence[Tensor]) -> dict[Tensor, DType]:
     """The float32 nodes that the model holds in a narrow type: made from it alone, and returned to it later."""
     made_from: dict[Tensor, frozenset[DType]] = {}
     for node in (node for node in nodes if node.dtype == F32):
@@ -73,7 +73,7 @@ class _Narrowing:
 
     def __init__(self, graph: Graph) -> None:
         self.users = graph.users()
-        self.model_types = _model_types(list(self.users))
+        self.model_types = model_types(list(self.users))
         self.rounded: dict[Tensor, DType] = {}
         self.stored: set[Tensor] = set()  # those of the rounded that must have a buffer
         self.products: dict[Tensor, DType] = {}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onnxjit import ir
+from onnxjit.backends.cuda.narrowing import model_types
 from onnxjit.backends.operands import weight_value
 from onnxjit.ir import Graph, Tensor, primitives
 from onnxjit.ir.build import folded, rewrite
@@ -36,7 +37,7 @@ def _projection(x: Tensor, users: Users) -> _Projection | None:
     while x.primitive in primitives.VIEWS:
         x = x.inputs[0]
     result, rows = x, dict[str, np.ndarray]()
-    for primitive in ("mul", "add"):
+    for primitive in ("mul", "add") if x.rank else ():
         for rest, other in (x.inputs, x.inputs[::-1]) if x.primitive == primitive else ():
             if len(users[rest]) == 1 and (row := _row(other)) is not None:
                 x, rows[primitive] = rest, row
@@ -50,11 +51,12 @@ def _projection(x: Tensor, users: Users) -> _Projection | None:
 def _groups(graph: Graph) -> dict[Tensor, list[_Projection]]:
     """For each projection's result, all those that are computed with it."""
     users, found = graph.users(), dict[Tensor, list[_Projection]]()
+    narrow = model_types(list(users))  # a merged result is rounded as a whole
     for node in (node for node in users if node.primitive == "attention"):
         siblings = defaultdict[object, dict[Tensor, _Projection]](dict)
         for x in filter(None, (_projection(operand, users) for operand in node.inputs[:3])):
             if x.result not in found:
-                siblings[x.product.inputs[0], x.weights.dtype][x.result] = x
+                siblings[x.product.inputs[0], x.weights.dtype, narrow.get(x.result)][x.result] = x
         found |= {result: [*group.values()] for group in siblings.values() if len(group) > 1 for result in group}
     return found
 
