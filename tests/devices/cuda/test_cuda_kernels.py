@@ -169,9 +169,10 @@ def test_queries_keys_and_values_come_from_one_product():
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_an_enlarged_image_meets_float16_weights(dtype):
     """Neighbouring weights are added first, and only a float16 operator may round their sums."""
-    body = "e = Resize(x, , scales) k = CastLike(w, x) y = Conv<pads=[1, 1, 1, 1]>(e, k)"
+    body = "c = Conv(x, eye) e = Resize(c, , scales) k = CastLike(w, x) y = Conv<pads=[1, 1, 1, 1]>(e, k)"
     feed, w = {"x": noise(1, 24, 3, 3, dtype=dtype)}, noise(24, 24, 3, 3, dtype=np.float16)
-    proto = model(body, feed, {"scales": np.float32([1, 1, 2, 2]), "w": w})
+    eye = np.eye(24, dtype=dtype)[..., None, None]  # only an image that is channels-last already is taken by phase
+    proto = model(body, feed, {"scales": np.float32([1, 1, 2, 2]), "w": w, "eye": eye})
     image = np.pad(np.float64(feed["x"]).repeat(2, 2).repeat(2, 3), [(0, 0), (0, 0), (1, 1), (1, 1)])
     exact = np.einsum("ncyxij,mcij->nmyx", np.lib.stride_tricks.sliding_window_view(image, (3, 3), (2, 3)), w)
     error = np.linalg.norm(run_model(proto, feed)[0] - exact) / np.linalg.norm(exact)
