@@ -75,8 +75,8 @@ def by_phase(conv: Tensor, x: Tensor, w: Tensor) -> Tensor | None:
         return None
     image, factors = found
     # An operator that computes in a narrow type keeps its weights in it, as tensor cores need them.
-    is_narrow = x.primitive == "cast" and x.origin == conv.origin and x.inputs[0].dtype == value.dtype
-    held = value.dtype if is_narrow and value.dtype.itemsize > 1 else w.dtype
+    own = x.inputs[0].dtype if x.primitive == "cast" and x.origin == conv.origin else w.dtype
+    held = own if own in (dtypes.F16, dtypes.BF16) else w.dtype
     value = value[(slice(None, None, -1),) * len(kernel)].astype(w.dtype)
     for axis, factor in enumerate(factors):
         unit = np.arange(w.rank) == axis
