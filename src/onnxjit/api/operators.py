@@ -163,8 +163,7 @@ class Operator:
             attributes["output_count"] = count
         if parameters.names_outputs:
             attributes["outputs_wanted"] = [True] * count
-        results = native(*inputs, *[None] * (parameters.least - len(inputs)), **attributes)
-        results = results if isinstance(results, list | tuple) else [results]
+        results = registry.call(native, [*inputs, *[None] * (parameters.least - len(inputs))], attributes)
         if not all(isinstance(y, Tensor | None) for y in results):
             raise Unsupported("strings can be used only in a model")
         return results

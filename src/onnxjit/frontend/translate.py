@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 import onnx
 
-from onnxjit import ir
 from onnxjit.errors import InvalidGraph, Unsupported
 from onnxjit.frontend import boundary, interface, limits, operators, schemas, structure, tensors
 from onnxjit.frontend.structure import Attribute, Body, Function, Node
-from onnxjit.ir import Tensor, dtypes
+from onnxjit.ir import Tensor
 from onnxjit.ir.graph import ancestors, current_trace
 from onnxjit.ops import control, registry, strings
 from onnxjit.ops.strings import Strings
@@ -216,10 +215,6 @@ class Translator:
         return self._store.array(value) if isinstance(value, structure.Weight) else value
 
 
-def _always_rounded(y: Any) -> Any:
-    return ir.cast(y.inputs[0], y.dtype) if isinstance(y, Tensor) and y.attrs.get("optional") else y
-
-
 def _native(node: Node, served: operators.Served, inputs: Values, attributes: Mapping[str, Any]) -> Values:
     """Call our function, on the ids of any strings unless it knows about them."""
     assert served.native
@@ -228,10 +223,7 @@ def _native(node: Node, served: operators.Served, inputs: Values, attributes: Ma
         raise Unsupported(f"it takes only tensors of numbers, got {list(inputs)}")
     if on_ids and (node.op_type in _BLENDING or attributes.get("reduction", "none") != "none"):
         raise Unsupported("it computes with its elements, so they cannot be strings")
-    results = served.native(*(map(strings.bare, inputs) if on_ids else inputs), **attributes)
-    results = results if isinstance(results, list | tuple) else [results]
-    if any(isinstance(x, Tensor) and x.dtype == dtypes.F32 and x.inputs for x in inputs):
-        results = [*map(_always_rounded, results)]  # or a back end would take that operand for a widened one
+    results = registry.call(served.native, [*map(strings.bare, inputs)] if on_ids else inputs, attributes)
     if not on_ids or served.schema is None:
         return results
     return [

@@ -1,7 +1,7 @@
 """Which function serves each ONNX operator, at each opset."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 from onnxjit import ir
@@ -49,6 +49,19 @@ def operator(
 def find(domain: str, name: str, opset: int) -> Callable[..., Any] | None:
     forms = OPERATORS.get((domain, name), {})
     return forms.get(min((last for last in forms if last is not None and last >= opset), default=None))
+
+
+def call(function: Callable[..., Any], inputs: Sequence[Any], attributes: Mapping[str, Any]) -> Sequence[Any]:
+    """The results of a registered function, for a model's node or a user's call."""
+    results = function(*inputs, **attributes)
+    results = results if isinstance(results, list | tuple) else [results]
+    if any(isinstance(x, Tensor) and x.dtype == dtypes.F32 and x.inputs for x in inputs):
+        return [*map(_always_rounded, results)]  # or a back end would take that operand for a widened one
+    return results
+
+
+def _always_rounded(y: Any) -> Any:
+    return ir.cast(y.inputs[0], y.dtype) if isinstance(y, Tensor) and y.attrs.get("optional") else y
 
 
 def _is_float(value: Any) -> bool:

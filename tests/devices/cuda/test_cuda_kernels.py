@@ -177,3 +177,14 @@ def test_an_enlarged_image_meets_float16_weights(dtype):
     exact = np.einsum("ncyxij,mcij->nmyx", np.lib.stride_tricks.sliding_window_view(image, (3, 3), (2, 3)), w)
     error = np.linalg.norm(run_model(proto, feed)[0] - exact) / np.linalg.norm(exact)
     assert error < 4 * np.finfo(dtype).eps
+
+
+def test_a_float32_operand_may_exceed_float16_in_a_jitted_function_too():
+    x, w = noise(8, 8, dtype=np.float16), noise(8, 8, scale=1e6)
+
+    def function(x):
+        return onnxjit.ops.rms_normalization(onnxjit.ops.mat_mul(onnxjit.ops.cast(x, to=1), w), np.ones(8, np.float16))
+
+    big = np.float64(x) @ w
+    expected = big / np.sqrt((big * big).mean(axis=1, keepdims=True))
+    np.testing.assert_allclose(onnxjit.jit(function)(x), expected, 0, 2e-3)
