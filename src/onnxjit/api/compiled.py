@@ -11,6 +11,7 @@ from onnxjit.errors import Fail
 from onnxjit.ir import Tensor
 from onnxjit.runtime import cache
 from onnxjit.runtime.artifact import Artifact
+from onnxjit.runtime.gpu.arrays import Targets
 from onnxjit.runtime.program import Call, WrongVariant
 from onnxjit.runtime.variant import Variant
 
@@ -19,7 +20,7 @@ Body = Callable[[list[Tensor]], tuple[list[Tensor], dict[str, Any]]]
 
 
 def _kept(call: Call) -> Any:
-    return dict.fromkeys(range(len(call.program.dtypes)))
+    return Targets.fromkeys(range(len(call.program.dtypes)))
 
 
 class Compiled(Programs):

@@ -16,8 +16,7 @@ from onnxjit.api.values import tensor_for
 from onnxjit.errors import Error, Fail
 from onnxjit.runtime import cache
 from onnxjit.runtime.artifact import Artifact
-from onnxjit.runtime.gpu.arrays import Array, DeviceArray
-from onnxjit.runtime.gpu.run import Targets
+from onnxjit.runtime.gpu.arrays import Array, DeviceArray, Targets
 from onnxjit.runtime.program import Call, WrongVariant
 from onnxjit.runtime.variant import Gradients, Sizes, Variant
 

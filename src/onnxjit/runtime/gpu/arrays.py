@@ -4,7 +4,7 @@ import contextlib
 import functools
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -95,6 +95,15 @@ class DeviceArray:
 
     def tobytes(self) -> bytes:
         return np.asarray(self).tobytes()
+
+
+class Targets(dict[int, DeviceArray | None]):
+    """The outputs that stay on the device. Each is written straight into its array, if that fits and overlaps none.
+
+    A run that needed only launches sets `repeat`. It launches them again, and returns False if it no longer can.
+    """
+
+    repeat: Callable[[], bool] | None = None
 
 
 Array = np.ndarray | DeviceArray

@@ -11,10 +11,10 @@ from typing import Any
 from onnxjit.errors import Fail
 from onnxjit.runtime import cache, host
 from onnxjit.runtime.artifact import Artifact
-from onnxjit.runtime.gpu.arrays import Array, DeviceArray
+from onnxjit.runtime.gpu.arrays import Array, DeviceArray, Targets
 from onnxjit.runtime.gpu.context import Context
 from onnxjit.runtime.gpu.driver import Driver, Pointer
-from onnxjit.runtime.gpu.run import Run, Targets, check_status
+from onnxjit.runtime.gpu.run import Run, check_status
 from onnxjit.runtime.gpu.segments import Segment
 from onnxjit.runtime.program import dtype_named
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import ctypes
 import math
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from onnxjit.errors import Fail, InvalidArgument
 from onnxjit.runtime.gpu import control, host_calls
-from onnxjit.runtime.gpu.arrays import Array, DeviceArray
+from onnxjit.runtime.gpu.arrays import Array, DeviceArray, Targets
 from onnxjit.runtime.gpu.context import Batch, Context
 from onnxjit.runtime.gpu.driver import FOREIGN_ALIGNMENT, Dispatch, Pointer
 from onnxjit.runtime.gpu.formulas import Sizes
@@ -24,15 +24,6 @@ if TYPE_CHECKING:
 
 MAX_SEGMENTS = 1024  # remembered combinations of a segment and its sizes
 Step = dict[str, Any]
-
-
-class Targets(dict[int, DeviceArray | None]):
-    """The outputs that stay on the device. Each is written straight into its array, if that fits and overlaps none.
-
-    A run that needed only launches sets `repeat`. It launches them again, and returns False if it no longer can.
-    """
-
-    repeat: Callable[[], bool] | None = None
 
 
 def check_status(context: Context, messages: Sequence[str]) -> None:
