@@ -57,8 +57,10 @@ def test_a_float16_network_stays_float16_between_its_products(network):
     products = [code for code in kernels(network(np.float16)[0]) if "tl.dot" in code.text]
     assert products
     for code in products:
-        buffers = 1 if code.name == "attention" else 2  # queries, keys and values share one
-        assert code.parameters[:buffers] == ("*fp16:16",) * buffers
+        if code.name == "attention":  # queries, keys and values are all read from its first buffer
+            assert code.parameters[0] == "*fp16:16" and code.text.count("= a0 + ") == 3
+        else:
+            assert code.parameters[:2] == ("*fp16:16",) * 2
 
 
 @pytest.mark.parametrize("channels", [24, 128])
