@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
-from models import model, noise, run_model
+from models import model, noise, run_model, with_dynamic_sizes
+from peer import onnxruntime_results
 
+import onnxjit
 from onnxjit.errors import InvalidArgument
 
 pytestmark = pytest.mark.parametrize("dynamic", [False, True])
@@ -92,3 +94,17 @@ def test_refusals(given, lengths, message, dynamic):
     feed = {"x": noise(6, 1, 4), "lengths": np.int32(lengths)}
     with pytest.raises(InvalidArgument, match=message):
         run_model(model(f"y = LSTM<{given}>(x, w, r, b, lengths)", feed, weights_for("LSTM")), feed, dynamic)
+
+
+@pytest.mark.parametrize(("kind", "hidden", "batch"), [("LSTM", 150, 1), ("GRU", 301, 3), ("RNN", 400, 2)])
+@pytest.mark.parametrize(("direction", "threads"), [("forward", 2), ("reverse", 3), ("bidirectional", 5)])
+def test_threads_share_the_columns_of_a_step(kind, hidden, batch, direction, threads, dynamic):
+    directions, rows = 1 + (direction == "bidirectional"), GATES[kind] * hidden
+    weights = {"w": noise(directions, rows, 4, scale=0.5), "r": noise(directions, rows, hidden, scale=0.05)}
+    feed = {"x": noise(9, batch, 4)}
+    proto = model(f'y = {kind}<hidden_size = {hidden}, direction = "{direction}">(x, w, r)', feed, weights)
+    options = onnxjit.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxjit.InferenceSession((with_dynamic_sizes(proto) if dynamic else proto).SerializeToString(), options)
+    (expected,) = onnxruntime_results(proto, feed)
+    np.testing.assert_allclose(session.run(None, feed)[0], expected, atol=1e-5, strict=True)

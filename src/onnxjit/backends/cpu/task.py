@@ -118,6 +118,13 @@ class Task(Function):
         chosen = moves_on.select(address + stride * thread, start.address())
         return self.pointer(chosen, U8), self.symbol(moves_on.select(length, size))
 
+    def share_out(self, routine: str, tasks: Dim, *arguments: Dim | Value) -> None:
+        """Call `routine(arguments, task, _)` for each of `tasks`, on the pool if this stage has left it free."""
+        block, context = self.array(I64, len(arguments)), self.pointer(self.value(CONTEXT), I64)
+        for at, argument in enumerate(arguments):
+            block[at] = argument
+        self.call(self.pointer(context[abi.PARALLEL], U8), f"ptr @{routine}", block, tasks, tasks, "ptr null", 0)
+
     def scratch(self, dtype: DType, count: Dim) -> Pointer:
         """Memory of the thread's own. It holds whatever was last left there."""
         pointer = (self._scratch + self.passed(self.scratch_bytes)).view(dtype)

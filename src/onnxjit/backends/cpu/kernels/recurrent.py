@@ -1,16 +1,38 @@
-"""Recurrent cells. Directions and groups of rows are independent, so each gets a thread for the whole sequence."""
+"""Recurrent cells.
+
+Directions and groups of rows are independent, so each gets a thread for the whole sequence. Where they are too few,
+the threads share the columns of each step's product, and each keeps its part of the weights in its own cache.
+"""
 
 from onnxjit.backends.cpu.kernels.operands import Right
-from onnxjit.backends.cpu.kernels.tile import Rows
+from onnxjit.backends.cpu.kernels.tile import Rows, Tiling
+from onnxjit.backends.cpu.language import Function
 from onnxjit.backends.cpu.render import render, render_all
-from onnxjit.backends.cpu.task import Task, task_count
+from onnxjit.backends.cpu.task import Task, share, task_count
 from onnxjit.backends.cpu.values import Pointer
-from onnxjit.ir import Dim, dims
-from onnxjit.ir.dtypes import I64
+from onnxjit.ir import Dim, DType, dims
+from onnxjit.ir.dtypes import I64, U8
 from onnxjit.ir.plan import Kernel
 from onnxjit.ir.scalar import Given, inline
 
 MAX_ROWS = 96  # of the batch, in one task
+READ_CYCLES = 2  # for a vector of weights from beyond L1
+
+
+def _multiply(f: Function, tiling: Tiling, weight_type: DType, known: tuple[int | None, ...]) -> None:
+    """One part of the panels of a step's product. The arguments are four addresses and then the sizes."""
+    arguments, part, _ = f.pointer_parameter(I64), f.integer_parameter(), f.pointer_parameter(U8)
+    states, products = (f.pointer(arguments[at], tiling.dtype) for at in (0, 1))
+    weights, panel_bytes = arguments[2], arguments[3] - arguments[2]
+    sizes = (f.symbol(arguments[at]) if size is None else size for at, size in enumerate(known, 4))
+    parts, is_reversed, count, depth, panels, state_pitch, product_pitch = sizes
+    first, end = (f.let(share(panels, parts, part + step)) for step in (0, 1))
+    for visited in f.loop(first, end):
+        panel = f.let(dims.choose(is_reversed, first + end - 1 - visited, visited))
+        for top, rows in tiling.row_tiles(f, count):
+            into = products + (top * product_pitch + panel * tiling.panel)
+            left = Rows(states + top * state_pitch, state_pitch, depth)
+            tiling.multiply(f, rows, left, f.pointer(weights + panel_bytes * panel, weight_type), into, product_pitch)
 
 
 def recurrent(task: Task, kernel: Kernel) -> None:
@@ -24,6 +46,11 @@ def recurrent(task: Task, kernel: Kernel) -> None:
         right.reserve(right.panels)
 
     cycles = steps * directions * batch * sum(right.columns for right in rights) * (hidden + 16) // width
+    narrowest = min(rights, key=lambda right: dims.estimate(right.panels))
+    step_cycles = dims.maximum(batch, 2 * READ_CYCLES) * narrowest.columns * hidden // (2 * width)
+    sharers = task_count(narrowest.panels, step_cycles, per_thread=1)
+    by_columns = dims.less(directions * dims.ceil_div(batch, tiling.rows), sharers)
+    parts, cycles = task.passed(dims.choose(by_columns, sharers, 1)), cycles * (1 - by_columns)
     wanted = dims.ceil_div(task_count(directions * batch, cycles, per_thread=1), directions)
     groups = dims.maximum(dims.minimum(wanted, batch), dims.ceil_div(batch, MAX_ROWS))
     units = (directions, task.passed(groups))
@@ -50,13 +77,12 @@ def recurrent(task: Task, kernel: Kernel) -> None:
         for turn in task.loop(steps):
             step = task.let(dims.choose(is_backward, steps - 1 - turn, turn))
             for (source, cell), right, panel_at in zip(kernel.attrs["phases"], rights, panels_at, strict=True):
-                for visited in task.loop(right.panels):
-                    # Going back and forth starts each step on the weights that are still in cache.
-                    panel = task.let(dims.choose(turn % 2, right.panels - 1 - visited, visited))
-                    for top, rows in tiling.row_tiles(task, count):
-                        into = products + (top * product_pitch + panel * tiling.panel)
-                        left = Rows(state(top, source), state_count * pitch, hidden)
-                        tiling.multiply(task, rows, left, panel_at(panel), into, product_pitch)
+                # Going back and forth starts each step on the weights that are still in cache.
+                sizes = parts, turn % 2, count, hidden, right.panels, state_count * pitch, product_pitch
+                places = state(0, source), products, panel_at(0), panel_at(1)
+                known = tuple(size if isinstance(size, int) else None for size in sizes)
+                routine = task.module.routine(_multiply, tiling, places[-1].dtype, known)
+                task.share_out(routine, parts, *(place.address() for place in places), *sizes)
                 for row in task.loop(count):
                     with task.when(task.value(step) < row_lengths[row]):
                         for lanes in task.vectors(hidden, width):

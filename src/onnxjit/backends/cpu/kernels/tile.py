@@ -20,7 +20,11 @@ SUM_BLOCK = 2048  # steps of depth that are summed before they join the total, w
 PREFETCH_EVERY = 128  # bytes of b
 MAX_ROWS = 8  # each row needs an address register
 NARROW, WIDE = 4, 6  # vectors in a panel: the most whose row of b stays in registers, and where a broadcast is costly
+STREAMS = 4  # parts of a panel that one row reads side by side, which keeps more lines in flight
+STREAM_BYTES = 4096  # the fewest in each: the processor's prefetcher follows one stream in a page
 BUSY = 8  # independent sums that keep two multiply-add units of latency 4 busy
+
+Chains = Sequence[Sequence[Sequence[Variable]]]  # for each chain, row and vector, a sum
 
 
 def each_vector(task: Task, vectors: Sequence[Lanes]) -> Iterator[tuple[int, Lanes]]:
@@ -83,7 +87,7 @@ class Tiling(NamedTuple):
         choices = (2, 3, 1, *[WIDE] * shuffles) if target.registers == 16 else (4, 3, 2, 1)
         return min((Tiling.of(target, dtype, vectors) for vectors in choices), key=cycles)
 
-    def row_tiles(self, task: Task, count: Dim) -> Iterator[tuple[Dim, Dim]]:
+    def row_tiles(self, task: Function, count: Dim) -> Iterator[tuple[Dim, Dim]]:
         """(first, rows) for tiles of nearly equal height, since a last tile of one row would run slowly."""
         tiles = task.let(dims.ceil_div(count, self.rows))
         least = task.let(count // tiles)
@@ -102,7 +106,7 @@ class Tiling(NamedTuple):
 
     def multiply(
         self,
-        task: Task,
+        task: Function,
         rows: Dim,
         a: Rows,
         b: Pointer,
@@ -225,12 +229,43 @@ class _Routine:
                 total.set(self.multiply_add(value, other, total.value))  # only floats, which commute, are swapped
         right.set((row + self.b_stride).address())
 
+    def _in_order(
+        self, sums: Chains, lefts: Sequence[Pointer], right: Variable, fetched: Variable, unroll: int
+    ) -> None:
+        f, width = self.f, self.width
+        lanes = min(width, unroll) if f.target.multiplies_by_lane else 1  # steps of a that one load fetches
+        read = unroll * self.vectors * f.target.vector_bytes
+        fetches = -(-read // PREFETCH_EVERY)
+        pace = f.value(self.ahead_step * read // (PREFETCH_EVERY * fetches))
+        for block in f.loop(self.depth // unroll):
+            for k in range(unroll):
+                for _ in range((k + 1) * fetches // unroll - k * fetches // unroll):
+                    f.pointer(fetched.value, U8).prefetch()
+                    fetched.set(fetched.value + pace)
+                if lanes > 1 and k % lanes == 0:
+                    loaded = [(left + (block * unroll + k)).load(lanes) for left in lefts]
+                factors = (
+                    (part.shuffle([k % lanes] * width) for part in loaded)
+                    if lanes > 1
+                    else (left[block * unroll + k].spread(width) for left in lefts)
+                )
+                self._step(sums[k % len(sums)], factors, right)
+
+    def _in_streams(self, sums: Chains, left: Pointer, right: Variable) -> None:
+        """One row waits for b alone, so a prefetch would only compete with it."""
+        f, length = self.f, self.f.let(self.depth // STREAMS)
+        start = f.pointer(right.value, self.b.dtype)
+        rights = [f.variable((start + part * length * self.b_stride).address()) for part in range(STREAMS)]
+        for k in f.loop(length):
+            for part, stream in enumerate(rights):
+                self._step(sums[part % len(sums)], [left[part * length + k].spread(self.width)], stream)
+        right.set(rights[-1].value)
+
     def write(self, rows: int) -> None:
         f, dtype, width, cells = self.f, self.dtype, self.width, rows * self.vectors
         # A small tile keeps several sums for each result, or it would wait for its own additions.
         chains = 4 if cells <= BUSY // 4 else 2 if cells < BUSY - 1 else 1
         unroll = self._unroll(cells, chains)
-        lanes = min(width, unroll) if f.target.multiplies_by_lane else 1  # steps of a that one load fetches
         sums = [
             [[f.variable(0, dtype, width) for _ in range(self.vectors)] for _ in range(rows)]
             for _ in range(min(chains, unroll))
@@ -239,32 +274,23 @@ class _Routine:
         with f.when(self.is_listed):
             for row, offset in enumerate(offsets):
                 offset.set(self.row_offsets[row])
-        read = unroll * self.vectors * f.target.vector_bytes
-        fetches = -(-read // PREFETCH_EVERY)
-        pace = f.value(self.ahead_step * read // (PREFETCH_EVERY * fetches))
         right, fetched, start = f.variable(self.b.address()), f.variable(self.ahead.address()), f.variable(0)
         for segment in f.loop(self.segments):
             with f.when(self.is_listed):
                 start.set(self.segment_offsets[segment])
             lefts = [(self.a + (start.value + offset.value)).view(dtype) for offset in offsets]
-            for block in f.loop(self.depth // unroll):
-                for k in range(unroll):
-                    for _ in range((k + 1) * fetches // unroll - k * fetches // unroll):
-                        f.pointer(fetched.value, U8).prefetch()
-                        fetched.set(fetched.value + pace)
-                    if lanes > 1 and k % lanes == 0:
-                        loaded = [(left + (block * unroll + k)).load(lanes) for left in lefts]
-                    factors = (
-                        (part.shuffle([k % lanes] * width) for part in loaded)
-                        if lanes > 1
-                        else (left[block * unroll + k].spread(width) for left in lefts)
-                    )
-                    self._step(sums[k % len(sums)], factors, right)
-            for last in f.loop(self.depth // unroll * unroll, self.depth):
-                self._step(sums[0], (left[last].spread(width) for left in lefts), right)
+            is_long = dims.at_most(STREAMS * STREAM_BYTES, self.depth * self.b_stride * self.b.dtype.itemsize)
+            for is_streamed in f.branches(is_long if rows == 1 else 0):
+                if is_streamed:
+                    self._in_streams(sums, lefts[0], right)
+                else:
+                    self._in_order(sums, lefts, right, fetched, unroll)
+                steps = STREAMS if is_streamed else unroll
+                for last in f.loop(self.depth // steps * steps, self.depth):
+                    self._step(sums[0], (left[last].spread(width) for left in lefts), right)
         self._store(sums)
 
-    def _store(self, sums: Sequence[Sequence[Sequence[Variable]]]) -> None:
+    def _store(self, sums: Chains) -> None:
         places = {}
         for row, totals in enumerate(sums[0]):
             for vector, total in enumerate(totals):
