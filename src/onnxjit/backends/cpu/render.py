@@ -160,9 +160,8 @@ class _Renderer:
         if not count:
             return pointer.gather(self.task.value(position), self._active())
         if (near := self._neighbours(position, count)) is not None:
-            low, span = min(near), max(near) - min(near) + 1
-            picks = [distance - low for distance in near]
-            return (self._start(pointer, position) + low).load(span).shuffle([*picks, *[span] * (width - count)])
+            low = min(near)
+            return (self._start(pointer, position) + low).pick([distance - low for distance in near], width)
         result = self.task.value(0, pointer.dtype).spread(width)
         for lane, place in enumerate(self._places(pointer, position, step, count)):
             result = result.with_lane(lane, place.load())

@@ -113,6 +113,16 @@ class Value:
         second = f"{self.type} zeroinitializer" if other is None else other
         return self.derived(f"shufflevector {self}, {second}, <{len(lanes)} x i32> <{picks}>", width=len(lanes))
 
+    @staticmethod
+    def of_lanes(sources: Sequence[Value], places: Sequence[tuple[int, int]]) -> Value:
+        """A vector from the (lane, number of a source) of each of its lanes. A source that is not there gives 0."""
+        width = len(places)
+        result = sources[0].function.value(0, sources[0].dtype).spread(width)
+        for number, source in enumerate(sources):
+            moved = source.shuffle([lane if at == number else 0 for lane, at in places])
+            result = result.shuffle([lane + width * (at == number) for lane, (_, at) in enumerate(places)], moved)
+        return result
+
     def lane(self, number: int) -> Value:
         return self if self.width == 1 else self.shuffle([number])
 
@@ -256,6 +266,14 @@ class Pointer:
         elif count < width:
             value = value.shuffle([min(lane, count) for lane in range(width)])
         return value.to(self.dtype)
+
+    def pick(self, offsets: Sequence[int], width: int) -> Value:
+        """The elements at `offsets`, and then zeros. Nothing beyond the largest is read."""
+        span = max(offsets) + 1
+        size = min(width, 1 << span.bit_length() - 1)  # LLVM would take a load of any other size apart
+        starts = [min(start, span - size) for start in range(0, span, size)]  # the last overlaps the one before it
+        places = [(at - starts[at // size], at // size) for at in offsets]
+        return Value.of_lanes([(self + at).load(size) for at in starts], places + [(0, -1)] * (width - len(places)))
 
     def store(self, number: Any, count: int | None = None, mask: Value | None = None) -> None:
         value = self.function.value(number, self.dtype).to(self._stored)

@@ -1,9 +1,9 @@
 """Kernels with no anchor: fused elementwise work, copies, gathers and scatters."""
 
-from onnxjit.backends.axes import simplest
+from onnxjit.backends.axes import interleave, simplest
 from onnxjit.backends.cpu.kernels import streaming
 from onnxjit.backends.cpu.kernels.transposition import copy_transposed, crosses
-from onnxjit.backends.cpu.render import cost, prefetch, render, side_by_side
+from onnxjit.backends.cpu.render import cost, prefetch, render, render_all, side_by_side
 from onnxjit.backends.cpu.task import CACHE_LINE, Lanes, Task, lane_symbol
 from onnxjit.backends.cpu.values import Value
 from onnxjit.ir import Dim, Shape, dims
@@ -13,6 +13,7 @@ from onnxjit.ir.scalar import Access, Either, Given, Index, Load, Lookup, Scalar
 SHORT_ROW = 64  # vectors: a task takes such rows whole
 BLOCK = 32  # the side of a square that is transposed: whole cache lines both ways, and inside L1
 MAX_TRANSPOSED = 4
+MAX_INTERLEAVED = 4  # values of a short axis, such as a pixel's colours, that are computed together
 
 
 def _index_parts(scalars: list[Scalar]) -> set[Scalar]:
@@ -66,6 +67,40 @@ def _blocked_loop(task: Task, output: Access, axis: int, loads: list[Load], widt
                 render(task, rest.at(*index(row, lanes.index)), lanes, *values)
 
 
+def _short_axis(output: Access) -> int | None:
+    """A short axis that is the innermost of the result or of an operand, beside a long one."""
+    if len(output.shape) < 2 or cost(output) > 8:
+        return None
+    loads, last = _certain_loads(output.value), len(output.shape) - 1
+    for axis, extent in reversed(list(enumerate(output.shape))):
+        along = last - (axis == last)
+        if isinstance(extent, int) and extent <= MAX_INTERLEAVED and dims.estimate(output.shape[along]) >= 16:
+            steps = {tuple(dims.stride(load.position, output.axes[at]) for at in (axis, along)) for load in loads}
+            if (1, extent) in steps if axis < last else any(step == 1 for _, step in steps):
+                return axis
+    return None
+
+
+def _interleaved_loop(task: Task, output: Access, axis: int, width: int, cycles: Dim) -> None:
+    """Vectors along the long axis, for all of the short `axis` at once, so that each line is touched once."""
+    store, count, is_last = output.value, dims.estimate(output.shape[axis]), axis == len(output.shape) - 1
+    *outer, length = (*output.shape[:axis], *output.shape[axis + 1 :])
+    assert isinstance(store, Store)
+    is_dense = is_last and [dims.stride(store.position, at) for at in output.axes[-2:]] == [count, 1]
+    units = [*outer, dims.ceil_div(length, width)]
+    for row, first, end in task.runs(*task.divide(dims.product(units), cycles), units):
+        for lanes in task.vectors(length, width, first, end):
+            stores = [output.at(*interleave([axis], [at], [*row, lanes.index])) for at in range(count)]
+            if not is_dense or lanes.count != width:
+                render_all(task, stores, lanes)
+                continue
+            values = render_all(task, [scalar.children[0] for scalar in stores], lanes)
+            start = dims.substitute(store.position, dict(zip(output.axes, (*row, lanes.first, 0), strict=True)))
+            for part in range(count):
+                places = [divmod(part * width + lane, count) for lane in range(width)]
+                (task.buffer(store.buffer) + (start + part * width)).store(Value.of_lanes(values, places))
+
+
 def loop(task: Task, kernel: Kernel) -> None:
     output = kernel.output
     loops = simplest(output.shape, (output, range(len(output.shape))))
@@ -74,6 +109,9 @@ def loop(task: Task, kernel: Kernel) -> None:
     vectors = dims.ceil_div(length, width)
     cycles = dims.product(outer) * vectors * (cost(output) + 1)
     access = Access.over(loops.shape, lambda index: output.at(*loops.index(index)))
+    if (short := _short_axis(access)) is not None:
+        _interleaved_loop(task, access, short, width, dims.product(loops.shape) // width * (cost(output) + 2))
+        return
     for axis, other in enumerate(access.axes[:-1]):
         if crossing := [load for load in _certain_loads(access.value) if crosses(load, access.axes[-1], other)]:
             _blocked_loop(task, access, axis, crossing[:MAX_TRANSPOSED], width, 3 * cycles)
@@ -81,6 +119,8 @@ def loop(task: Task, kernel: Kernel) -> None:
     if isinstance(vectors, int) and vectors <= SHORT_ROW:
         for row in task.span(*task.divide(dims.product(outer), cycles), outer):
             for lanes in task.vectors(length, width, together=side_by_side(access)):
+                if lanes.count != width and dims.nonnegative(length - width):  # repeating a few is quicker than a part
+                    lanes = Lanes(length - width, width, width)
                 render(task, access.at(*row, lanes.index), lanes)
         return
     for row, first, end in task.runs(*task.divide(dims.product(outer) * vectors, cycles), [*outer, vectors]):

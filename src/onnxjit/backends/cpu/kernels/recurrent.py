@@ -79,10 +79,10 @@ def recurrent(task: Task, kernel: Kernel) -> None:
             for (source, cell), right, panel_at in zip(kernel.attrs["phases"], rights, panels_at, strict=True):
                 # Going back and forth starts each step on the weights that are still in cache.
                 sizes = parts, turn % 2, count, hidden, right.panels, state_count * pitch, product_pitch
-                places = state(0, source), products, panel_at(0), panel_at(1)
+                starts = state(0, source), products, panel_at(0), panel_at(1)
                 known = tuple(size if isinstance(size, int) else None for size in sizes)
-                routine = task.module.routine(_multiply, tiling, places[-1].dtype, known)
-                task.share_out(routine, parts, *(place.address() for place in places), *sizes)
+                routine = task.module.routine(_multiply, tiling, starts[-1].dtype, known)
+                task.share_out(routine, parts, *(start.address() for start in starts), *sizes)
                 for row in task.loop(count):
                     with task.when(task.value(step) < row_lengths[row]):
                         for lanes in task.vectors(hidden, width):
