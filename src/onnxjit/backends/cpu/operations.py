@@ -1,9 +1,10 @@
 """The elementwise primitives on the kernel language's values. None of them can trap."""
 
 import functools
-import math
 import operator
 from collections.abc import Callable
+
+import numpy as np
 
 from onnxjit.backends.cpu import libm, maths, trigonometry
 from onnxjit.backends.cpu.values import Value
@@ -17,8 +18,11 @@ def _may_be_nan(x: Value) -> bool:
 def _extreme(bounded: Callable[[Value, Value], Value], a: Value, b: Value) -> Value:
     if not _may_be_nan(a):
         a, b = b, a
-    # Were `b` itself the NaN that is chosen, LLVM would merge both choices into one with thrice the latency.
-    return b.differs(b).select(math.nan, bounded(a, b)) if _may_be_nan(b) else bounded(a, b)
+    if not _may_be_nan(b):
+        return bounded(a, b)
+    # A comparison sets all of a lane's bits, which is a NaN. An `or` is quicker than a choice.
+    bits = np.dtype(f"i{a.dtype.itemsize}")
+    return (bounded(a, b).view(bits) | -b.differs(b).to(bits)).view(a.dtype)
 
 
 maximum = functools.partial(_extreme, Value.at_least)

@@ -2,14 +2,14 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from onnxjit.backends.axes import Loops, interleave, simplest
 from onnxjit.backends.cpu import maths
 from onnxjit.backends.cpu.kernels.loops import vector_width
 from onnxjit.backends.cpu.operations import OPERATIONS
 from onnxjit.backends.cpu.render import cost, existing, render, side_by_side
-from onnxjit.backends.cpu.task import SINGLE, Lanes, Task
+from onnxjit.backends.cpu.task import SINGLE, Lanes, Task, task_count
 from onnxjit.backends.cpu.values import Pointer, Value
 from onnxjit.ir import Dim, DType, Shape, dims, dtypes
 from onnxjit.ir.plan import Kernel
@@ -17,6 +17,7 @@ from onnxjit.ir.scalar import Access, Load
 
 BLOCK = 128  # terms that one accumulator adds before they join the total, which keeps long sums accurate
 CHAINS = 4  # independent accumulators, to hide the latency of an addition
+STRIP, NARROW_STRIP = 256, 8  # vectors of results: the most that L1 holds, and the fewest worth a thread
 
 # The kernels' own maximum may drop NaN: softmax meets it again when it subtracts.
 _COMBINE: dict[str, Callable[..., Value]] = OPERATIONS | {"largest": Value.at_least}
@@ -36,6 +37,7 @@ def fold(
     identities = [dtypes.identity(name.replace("largest", "max"), dtype) for name in combiners]
     combines = [_COMBINE[name] for name in combiners]
     chains = chains if dims.estimate(length, 1024) >= 2 * chains * width else 1
+    may_repeat = set(combiners) <= {"max", "min"} and dims.nonnegative(length - width)
     is_long = dtype == dtypes.F32 and "add" in combiners and dims.estimate(dims.product(shape), 2**20) > BLOCK * width
     totals = [task.variable(identity, dtypes.F64 if is_long else dtype, width) for identity in identities]
 
@@ -54,6 +56,8 @@ def fold(
                 add(sums[0], [variable.value for variable in others])
             add(totals, [variable.value for variable in sums[0]])
         for lanes in task.vectors(length, width, steps * chains if chains > 1 else length // width):
+            if lanes.count != width and may_repeat:
+                lanes = Lanes(length - width, width, width)
             values = terms(row, lanes)
             if lanes.count != width:
                 values = [existing(task, lanes).select(*pair) for pair in zip(values, identities, strict=True)]
@@ -79,6 +83,16 @@ def _split_axes(x: Access, output: Access, axes: Sequence[int], rewrites: bool) 
     )
 
 
+def _in_groups(task: Task, start: Dim, stop: Dim, shape: Shape, size: int) -> Iterator[tuple[Shape, list[Dim]]]:
+    """The flat range of `shape`, `size` steps of its last axis at a time, and then the rest one by one."""
+    for outer, first, end in task.runs(start, stop, shape):
+        groups = task.let((end - first) // size) if size > 1 else 0
+        for group in task.loop(groups):
+            yield outer, [first + group * size + later for later in range(size)]
+        for step in task.loop(first + groups * size, end):
+            yield outer, [step]
+
+
 def reduce(task: Task, kernel: Kernel) -> None:
     (x,), output, axes, combiner = kernel.operands, kernel.output, kernel.attrs["axes"], kernel.attrs["combiner"]
     kept, reduced = _split_axes(x, output, axes, rewrites=False)
@@ -101,22 +115,25 @@ def reduce(task: Task, kernel: Kernel) -> None:
 
     # Lanes hold neighbouring results. A strip of them stays in L1 while the reduced axes stream past.
     *outer, length = kept.shape
-    strip, count = 256, dims.product(reduced.shape)
-    strips, vectors = dims.ceil_div(length, strip * width), dims.ceil_div(length, width)
+    count, vectors = dims.product(reduced.shape), dims.ceil_div(length, width)
+    wanted = dims.ceil_div(task_count(vectors * dims.product(outer), cycles, per_thread=1), dims.product(outer))
+    strips = dims.maximum(dims.ceil_div(vectors, STRIP), dims.minimum(wanted, vectors // NARROW_STRIP))
+    together = CHAINS if cost(x) <= 4 and dims.estimate(reduced.shape[-1]) >= CHAINS else 1
     identity, combine = task.value(dtypes.identity(combiner, x.dtype), x.dtype).spread(width), OPERATIONS[combiner]
-    sums, totals = (task.scratch(x.dtype, strip * width) for _ in range(2))
-    for *row, number in task.span(*task.divide(dims.product(outer) * strips, cycles), [*outer, strips]):
-        first = number * strip
-        end = task.let(dims.minimum(first + strip, vectors))
+    sums, totals = (task.scratch(x.dtype, STRIP * width) for _ in range(2))
+    tasks, strips = task.divide(dims.product(outer) * strips, cycles), task.passed(strips)
+    for *row, number in task.span(*tasks, [*outer, strips]):
+        first, end = task.part(task.let(vectors), strips, number)
         for vector in task.loop(end - first):
             for pointer in (sums, totals):
                 (pointer + vector * width).store(identity)
         for block in task.loop(dims.ceil_div(count, BLOCK)):
             stop = task.let(dims.minimum(block * BLOCK + BLOCK, count))
-            for inner in task.span(block * BLOCK, stop, reduced.shape):
+            for inner, steps in _in_groups(task, block * BLOCK, stop, reduced.shape, together):
                 for lanes in task.vectors(length, width, first, end):
                     place = sums + (lanes.first - first * width)
-                    place.store(combine(place.load(width), element([*row, lanes.index], inner, lanes)))
+                    values = [element([*row, lanes.index], [*inner, step], lanes) for step in steps]
+                    place.store(combine(place.load(width), functools.reduce(combine, values)))
             for vector in task.loop(end - first):
                 partial, total = sums + vector * width, totals + vector * width
                 total.store(combine(total.load(width), partial.load(width)))
