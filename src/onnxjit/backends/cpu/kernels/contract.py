@@ -15,6 +15,7 @@ from onnxjit.ir import Dim, Shape, dims
 from onnxjit.ir.plan import Kernel
 
 MAX_BLOCK_ROWS = 768
+ROWS_WORTH_PACKING = 192
 
 
 def _row_times_panel(
@@ -56,6 +57,10 @@ def contract(task: Task, kernel: Kernel) -> None:
     # Threads divide the larger operand, so that each reads only its part of it.
     least_blocks = dims.ceil_div(row_tiles, limit // tiling.rows)
     is_tall = dims.less(columns, rows)
+    if right.load is None and left.runs is not None:  # every block of rows packs its panels again
+        is_tall *= dims.less(panels, 4 * THREADS)
+        most = THREADS * dims.maximum(rows // (THREADS * ROWS_WORTH_PACKING), 1)
+        wanted = dims.choose(is_tall, dims.minimum(wanted, most), wanted)
     tall_blocks = dims.round_up(least_blocks, dims.minimum(wanted, THREADS))
     # A few panels that threads cannot share evenly are cut across the rows too.
     is_uneven = dims.less(0, columns % (THREADS * tiling.panel)) * dims.less(panels, 4 * THREADS)

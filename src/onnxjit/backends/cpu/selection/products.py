@@ -73,9 +73,15 @@ def matmul(target: Target, a: Tensor, b: Tensor) -> Tensor:
         return summed(shape, rows, _flipped(b) if is_one_row else stored(_flipped(b)), [a.rank])
     if a.rank != b.rank or is_weight(b):
         return _tiled(target, a, b)
-    if _is_transposed(a) and not is_transposed and _is_costly_to_transpose(a, b):
+    if _is_transposed(a) and (_has_small_result(a, b) if is_transposed else _is_costly_to_transpose(a, b)):
         return _flipped(_in_parts(target, _flipped(b), _flipped(a)))
     return _in_parts(target, a, b)
+
+
+def _has_small_result(a: Tensor, b: Tensor) -> bool:
+    """Whether the result is quicker to transpose than both operands."""
+    rows, depth, columns = (dims.estimate(extent, 256) for extent in (*a.shape[-2:], b.shape[-1]))
+    return rows * columns < (rows + columns) * depth
 
 
 def _is_costly_to_transpose(a: Tensor, b: Tensor) -> bool:
