@@ -188,8 +188,7 @@ def atanh(x: Value) -> Value:
 
 
 def _saturating(x: Value, limit: float, numerator: Sequence[float], denominator: Sequence[float]) -> Value:
-    x = x.at_least(-limit).at_most(limit)
-    square = x * x
+    square = (x * x).at_most(limit * limit)  # beyond that the ratio only grows, and is clamped
     return (x * polynomial(square, numerator) / polynomial(square, denominator)).at_least(-1).at_most(1)
 
 

@@ -10,9 +10,19 @@ from onnxjit.backends.cpu.task import Lanes, Task
 from onnxjit.backends.cpu.values import Value
 from onnxjit.ir import Dim, Shape, dims
 from onnxjit.ir.plan import Kernel
-from onnxjit.ir.scalar import Access, Given, index_symbols, inline
+from onnxjit.ir.scalar import Access, Apply, Given, Literal, Scalar, index_symbols, inline, substitute, walk
 
-BAND = 4  # tiles of queries that share each panel of keys and values while it is in L1
+BAND = 2  # tiles of queries that share each panel of keys and values; with more, their scores would leave L1
+
+
+def _without_division(score: Scalar) -> Scalar:
+    """A division by a constant scale as a product. Its error is far below that of the sum that it scales."""
+    for part in walk(score):
+        match part:
+            case Apply(primitive="div", operands=(Given() as product, Literal(value=scale))) if 1 <= scale <= 2**20:
+                scaled = Apply(part.dtype, "mul", (product, Literal(part.dtype, 1 / scale)))
+                return substitute(score, {}, {part: scaled})
+    return score
 
 
 def attention(task: Task, kernel: Kernel) -> None:
@@ -36,7 +46,9 @@ def attention(task: Task, kernel: Kernel) -> None:
         (expression,) = inline(
             kernel.attrs["score"], [Given(dtype), *(x.at(*head, query, lanes.index) for x in extras)]
         )
-        return render(task, expression, lanes, (scores + (row * pitch + lanes.first)).load(lanes.width))
+        return render(
+            task, _without_division(expression), lanes, (scores + (row * pitch + lanes.first)).load(lanes.width)
+        )
 
     units = (*heads, dims.ceil_div(queries, band))
     cycles = dims.product(heads) * (queries + 16) * (keys + 16) * ((depth + features) // 2 + 12) // scoring.width
