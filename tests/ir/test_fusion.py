@@ -123,3 +123,13 @@ def test_a_cheap_step_is_not_repeated_all_along_a_chain(dynamic):
     names = ["x", *(f"x{number}" for number in range(30)), "y"]
     body = " ".join(f"m{a} = ReduceMax({a}, last) {b} = Sub({a}, m{a})" for a, b in pairwise(names))
     assert max(len(stage.kernels[0].reads()) for stage in plan(body, (4, 48), dynamic).stages()) <= 6
+
+
+def test_concats_of_concats_copy_each_part_once(dynamic):
+    body = "a = Neg(x) b = Concat<axis = 1>(a, x) c = Concat<axis = 1>(x, x) y = Concat<axis = 0>(b, c)"
+    assert kinds(plan(body, (5, 48), dynamic)) == ["loop"] * 4
+
+
+def test_a_convolution_of_one_pixel_keeps_one_tap(dynamic):
+    stages = plan("y = Conv<pads = [1, 1, 1, 1]>(x, w)", (5, 48, 1, 1), dynamic, w=noise(32, 48, 3, 3)).stages()
+    assert [kernel.operands[1].shape for stage in stages for kernel in stage.kernels] == [(1, 48, 32)]

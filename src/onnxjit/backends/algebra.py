@@ -90,8 +90,29 @@ def by_phase(conv: Tensor, x: Tensor, w: Tensor) -> Tensor | None:
     return conv_transposed(image, filters, factors, attrs["dilations"], spare[: len(kernel)], conv.shape[1:-1], 1)
 
 
+def without_idle_taps(conv: Tensor, x: Tensor, w: Tensor) -> Tensor | None:
+    """A convolution of a small image, less the outer taps that meet only padding."""
+    attrs, kept, before, after = conv.attrs, list[slice](), list[int](), list[int]()
+    if not dims.is_static(*x.shape[1:-1], *attrs["before"], *attrs["after"]) or 0 in x.shape or 0 in conv.shape:
+        return None
+    for axis, (stride, gap) in enumerate(zip(attrs["strides"], attrs["dilations"], strict=True)):
+        extent, positions, taps = map(ir.static_dim, (x.shape[1 + axis], conv.shape[1 + axis], w.shape[axis]))
+        ahead, behind = attrs["before"][axis], attrs["after"][axis]
+        first = min(max(ahead - (positions - 1) * stride, 0) // gap, taps - 1)
+        unused = min(max(taps - 1 - (extent - 1 + ahead) // gap, 0), behind // gap, taps - 1 - first)
+        kept.append(slice(first, taps - unused))
+        before.append(ahead - first * gap)
+        after.append(behind - unused * gap)
+    if (*before, *after) == (*attrs["before"], *attrs["after"]):
+        return None
+    return ir.conv(x, w[*kept], attrs["strides"], attrs["dilations"], before, after, attrs["groups"])
+
+
 def cheaper(node: Tensor, operands: list[Tensor]) -> Tensor | None:
     """A rule for `rewrite`."""
     if node.primitive == "matmul":
         return rows_picked(*operands)
-    return by_phase(node, *operands) if node.primitive == "conv" else None
+    if node.primitive != "conv":
+        return None
+    phased = by_phase(node, *operands)
+    return without_idle_taps(node, *operands) if phased is None else phased

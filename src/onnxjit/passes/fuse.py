@@ -33,6 +33,7 @@ class Site:
 class Fusion:
     stored: set[Tensor] = field(default_factory=set)
     anchors: dict[tuple[Tensor, int], Tensor] = field(default_factory=dict)
+    nested: set[Tensor] = field(default_factory=set)  # concats whose parts go straight into another concat's buffer
 
 
 def underlying(node: Tensor) -> Tensor:
@@ -129,6 +130,10 @@ def fuse(graph: Graph) -> Fusion:
             return False
         return not large[0].inputs or (len(users[large[0]]) > 1 and times <= MAX_REPEATS)
 
+    def is_only_a_part(node: Tensor) -> bool:
+        user, *others = users[node]
+        return not others and user is not None and user.primitive == "concat" and user.inputs.count(node) == 1
+
     def is_fused(node: Tensor, here: set[Site]) -> bool:
         if depths[node] > MAX_DEPTH or any(sizes[site.kernel] > MAX_NODES for site in here):
             return False
@@ -153,7 +158,10 @@ def fuse(graph: Graph) -> Fusion:
         here = sites.pop(node, set())
         if not here and node not in fusion.stored:
             continue  # a reshape that shares its operand's memory
-        if node in fusion.stored or node.primitive in ("concat", "scatter") or not is_fused(node, here):
+        if node.primitive == "concat" and node not in fusion.stored and is_only_a_part(node):
+            fusion.nested.add(node)
+            depths[node] = 0
+        elif node in fusion.stored or node.primitive in ("concat", "scatter") or not is_fused(node, here):
             fusion.stored.add(node)
             here, depths[node] = {Site((node, 0))}, 0
         if node.primitive not in _UNANCHORED:

@@ -1,8 +1,8 @@
 """From a fused graph to the steps of a Plan."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from onnxjit.ir import Dim, Graph, Shape, Symbol, Tensor, dims
+from onnxjit.ir import Graph, Shape, Symbol, Tensor, dims
 from onnxjit.ir.plan import Bind, Control, Kernel, Plan, Stage, Step
 from onnxjit.ir.scalar import Access, Apply, Buffer, Load, Scalar, Store
 from onnxjit.passes.elements import Elements, checked
@@ -85,16 +85,28 @@ class _Lowering:
         elif node in self.fusion.stored and primitive not in ("input", "constant", "extent"):
             buffer = Buffer(node.dtype, node.shape)
             if primitive == "concat":
-                corner: list[Dim] = [0] * node.rank
-                for number, part in enumerate(node.inputs):
-                    self._compute(buffer, part, None, self.fusion.anchors.get((node, number)), tuple(corner))
-                    corner[node.attrs["axis"]] += part.shape[node.attrs["axis"]]
+                self._join(buffer, node)
             elif primitive == "scatter":
                 self._compute(buffer, node.inputs[0], None, None)
                 self._scatter(buffer, node)
             else:
                 self._compute(buffer, node, node, self.fusion.anchors.get((node, 0)))
             self.buffers[node] = buffer
+
+    def _join(self, buffer: Buffer, concat: Tensor) -> None:
+        def parts(node: Tensor, start: Shape) -> Iterator[tuple[Tensor, Tensor | None, Shape]]:
+            corner = list(start)
+            for number, part in enumerate(node.inputs):
+                yield part, self.fusion.anchors.get((node, number)), tuple(corner)
+                corner[node.attrs["axis"]] += part.shape[node.attrs["axis"]]
+
+        pending = [*parts(concat, (0,) * concat.rank)][::-1]  # a stack, as a chain of concats may be very long
+        while pending:
+            part, anchor, corner = pending.pop()
+            if part in self.fusion.nested:
+                pending += [*parts(part, corner)][::-1]
+            else:
+                self._compute(buffer, part, None, anchor, corner)
 
     def _add(self, kernel: Kernel) -> None:
         if 0 not in kernel.output.shape:

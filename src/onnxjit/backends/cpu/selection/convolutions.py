@@ -18,6 +18,8 @@ from onnxjit.ir import Shape, Tensor, dims, dtypes
 from onnxjit.ir.build import make
 
 MAX_SLICES = 9
+FRAMED_BYTES = 512 << 10  # of an image whose copy costs more than a kernel for each side of its padding
+PASS_TAPS = 12  # as many as cost what one more pass over an image does
 
 
 def window(target: Target, operands: Sequence[Tensor], shape: Shape, **attrs: Any) -> Tensor:
@@ -25,12 +27,25 @@ def window(target: Target, operands: Sequence[Tensor], shape: Shape, **attrs: An
     return make("window", operands, shape, dtype, **attrs, tiling=Tiling.best(target, dtype, shape[-1]))
 
 
+def _separated(target: Target, node: Tensor, x: Tensor) -> Tensor:
+    """Large windows that overlap are combined along the last axis first, and then along the others."""
+    attrs, (*outer, last) = node.attrs, node.attrs["kernel"]
+    rows = math.prod(outer)
+    if rows * last <= math.prod(attrs["strides"][:-1]) * (last + PASS_TAPS) + rows:
+        return window(target, [x], node.shape, **attrs)
+    idle = {"kernel": 1, "strides": 1, "dilations": 1, "before": 0, "after": 0}
+    across = {name: (*[value] * len(outer), attrs[name][-1]) for name, value in idle.items()}
+    down = {name: (*attrs[name][:-1], value) for name, value in idle.items()}
+    x = window(target, [x], (*x.shape[:-2], *node.shape[-2:]), **attrs | across)
+    return window(target, [x], node.shape, **attrs | down)
+
+
 def pool(target: Target, node: Tensor, x: Tensor) -> Tensor:
     """A small window over an input that is not channels-last joins its slices, and transposes nothing."""
     attrs = node.attrs
     is_planar = x.primitive == "transpose" and x.inputs[0].primitive == "input" and x.attrs["order"][-1] == 1
     if not is_planar or math.prod(attrs["kernel"]) > MAX_SLICES or dims.estimate(node.shape[-2]) < 16:
-        return window(target, [x], node.shape, **attrs)
+        return _separated(target, node, x)
     fill = dtypes.identity(attrs["combiner"], x.dtype)
     planes = stored(ir.pad(ir.move_axis(x, -1, 1), [0, 0, *attrs["before"]], [0, 0, *attrs["after"]], fill))
 
@@ -74,10 +89,22 @@ def _winograd(target: Target, node: Tensor, x: Tensor, w: Tensor) -> Tensor | No
     return make("winograd", [x, w], node.shape, node.dtype, **attrs, tiling=tiling, method=method)
 
 
+def _framed(x: Tensor, before: Shape, after: Shape, fill: Tensor | int) -> Tensor:
+    """A padded image. A large one is a concat, so that the kernel that computes it writes it in place."""
+    is_large = dims.estimate(x.size, 320) * x.dtype.itemsize >= FRAMED_BYTES
+    if not is_large or not all(map(dims.nonnegative, (*before, *after))):
+        return ir.pad(x, [0, *before, 0], [0, *after, 0], fill)
+    value = fill if isinstance(fill, Tensor) else ir.constant(fill, x.dtype)
+    for axis, amounts in reversed(list(enumerate(zip(before, after, strict=True), 1))):
+        first, last = (ir.broadcast_to(value, (*x.shape[:axis], amount, *x.shape[axis + 1 :])) for amount in amounts)
+        x = ir.concat([first, x, last], axis)
+    return x
+
+
 def _windows(node: Tensor, x: Tensor, kernel: Sequence[int], fill: Tensor | int = 0) -> Tensor:
-    """[batch, *positions, *kernel, channels]. Padding is a copy, which is also where a prologue runs."""
+    """[batch, *positions, *kernel, channels]."""
     attrs = node.attrs
-    x = ir.pad(x, [0, *attrs["before"], 0], [0, *attrs["after"], 0], fill)
+    x = _framed(x, attrs["before"], attrs["after"], fill)
     if math.prod(kernel) > 1 or set(attrs["strides"]) != {1}:
         return ir.unfold(stored(x), kernel, attrs["strides"], attrs["dilations"])
     return reshaped(x, *node.shape[:-1], *kernel, x.shape[-1])
