@@ -16,6 +16,7 @@ from onnxjit.ir.scalar import Load
 from onnxjit.passes.layout import sink_views
 
 ROUND_TRIP_CYCLES = 6  # to write a vector out and to read it back
+UNCHAINED_DEPTH = 192  # from here on, reading a patch's rows again for each panel costs more than that
 
 
 def _cheaper(node: Tensor, operands: list[Tensor]) -> Tensor | None:
@@ -85,4 +86,5 @@ class Selector:
             or producer.attrs["tiling"] != consumer.attrs["tiling"]
         ):
             return False
-        return window.overlap(self.target, consumer) * dims.estimate(b.shape[-2]) / 2 <= ROUND_TRIP_CYCLES
+        depth = dims.estimate(b.shape[-2])
+        return depth < UNCHAINED_DEPTH and window.overlap(self.target, consumer) * depth / 2 <= ROUND_TRIP_CYCLES
