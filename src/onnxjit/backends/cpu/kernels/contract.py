@@ -16,6 +16,7 @@ from onnxjit.ir.plan import Kernel
 
 MAX_BLOCK_ROWS = 768
 ROWS_WORTH_PACKING = 192
+GROUPED_ROWS = 96  # groups share cache lines, so all of them take a small block of rows in turn
 
 
 def _row_times_panel(
@@ -50,6 +51,9 @@ def contract(task: Task, kernel: Kernel) -> None:
         if left.runs is not None
         else dims.clamp(2 * budget // row_bytes, 16 * tiling.rows, MAX_BLOCK_ROWS)
     )
+    is_grouped = batch_shape[-1] != 1
+    if is_grouped:
+        limit = dims.minimum(limit, GROUPED_ROWS)
     vector_cycles = depth // 2 + cost(output)
     cycles = matrices * dims.maximum(rows, 4) * dims.ceil_div(columns, tiling.width) * vector_cycles
     row_tiles = dims.ceil_div(rows, tiling.rows)
@@ -75,7 +79,11 @@ def contract(task: Task, kernel: Kernel) -> None:
     left.reserve(dims.minimum(limit, rows))
     right.reserve(chunk)
     blocks, parts, chunk = task.passed(blocks), task.passed(parts), task.passed(chunk)
-    *batch, part, block = task.unflatten(task.number, (*batch_shape, parts, blocks))
+    if is_grouped:
+        *batch, block, group, part = task.unflatten(task.number, (*batch_shape[:-1], blocks, batch_shape[-1], parts))
+        batch.append(group)
+    else:
+        *batch, part, block = task.unflatten(task.number, (*batch_shape, parts, blocks))
     first_tile, end_tile = task.part(task.passed(row_tiles), blocks, block)
     first_row = first_tile * tiling.rows
     count = task.let(dims.minimum(end_tile * tiling.rows, rows) - first_row)
