@@ -33,11 +33,11 @@ def check(function, *feed, kernel, target=HOST, dynamic=(), tolerance=2e-6):
         assert np.linalg.norm(got - want) <= tolerance * np.linalg.norm(want)
 
 
-def convolution(w, dilation=1, groups=1):
+def convolution(w, dilation=1, groups=1, strides=None):
     rank = w.ndim - 2
     pads = [taps // 2 * dilation for taps in w.shape[:rank]]
     return lambda x, fed=None: ir.conv(
-        x, ir.constant(w, x.dtype) if fed is None else fed, [1] * rank, [dilation] * rank, pads, pads, groups
+        x, ir.constant(w, x.dtype) if fed is None else fed, strides or [1] * rank, [dilation] * rank, pads, pads, groups
     )
 
 
@@ -59,6 +59,36 @@ def convolution(w, dilation=1, groups=1):
 def test_winograd_keeps_float32_accuracy(sides, taps, dilation, channels, dynamic):
     x, w = np.maximum(noise(2, *sides, channels), 0), noise(*taps, channels, 43)
     check(convolution(w, dilation), x, kernel="winograd", dynamic=sides * dynamic, tolerance=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("sides", "taps", "strides", "channels"),
+    [
+        ((47, 54), (3, 3), (2, 2), 131),
+        ((40, 45), (3, 3), (1, 2), 48),
+        ((701,), (3,), (2,), 500),
+        ((64, 77), (7, 7), (2, 2), 3),
+        ((50, 41), (6, 5), (2, 1), 20),
+        ((99, 90), (11, 11), (4, 4), 3),
+        ((1000,), (21,), (4,), 30),
+    ],
+)
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_winograd_with_strides(sides, taps, strides, channels, dynamic):
+    x, w = np.maximum(noise(2, *sides, channels), 0), noise(*taps, channels, 91)
+    check(convolution(w, strides=strides), x, kernel="winograd", dynamic=sides * dynamic, tolerance=1e-5)
+
+
+def test_a_spectrogram_keeps_its_silence():
+    signal, w = noise(1, 20000, 1), noise(512, 1, 130)
+    signal[:, 9000:11000] = 0
+    (frames,) = compiled(traced(convolution(w, strides=[128]), [signal]), HOST)([signal], 1)
+    assert not frames[:, 73:84].any()
+
+
+def test_groups_take_blocks_of_rows_in_turn():
+    x, w = noise(2, 35, 41, 3 * 24), noise(1, 1, 24, 3 * 20)
+    check(convolution(w, groups=3, strides=[2, 2]), x, kernel="contract", dynamic=[35])
 
 
 def test_winograd_on_an_image_of_one_column():

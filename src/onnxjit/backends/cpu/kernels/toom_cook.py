@@ -13,7 +13,7 @@ import numpy as np
 from onnxjit.backends.cpu.values import Value
 
 # By the number of products. These lose fewer bits than small integers do.
-POINTS = {1: (), 6: (0.625, 1.5), 8: (0.5, 1.0, 2.0), 10: (0.4375, 0.8125, 1.375, 2.25)}
+POINTS = {1: (), 4: (1.0,), 6: (0.625, 1.5), 8: (0.5, 1.0, 2.0), 10: (0.4375, 0.8125, 1.375, 2.25)}
 
 
 def _combination(weights: Sequence[float], values: Sequence[Value]) -> Value:
@@ -36,6 +36,11 @@ class Filtering(NamedTuple):
     @property
     def results(self) -> int:
         return self.size - self.taps + 1
+
+    @property
+    def filters(self) -> int:
+        """How many values `transform_filter` gives."""
+        return self.size
 
     def transform_input(self, d: Sequence[Value]) -> list[Value]:
         points, pairs = POINTS[self.size], []
@@ -68,3 +73,37 @@ class Filtering(NamedTuple):
             terms += [(1 / _vanishing(points)[0], m[0])] * (power == 0) + [(1, m[-1])] * (power == self.results - 1)
             results.append(_combination(*zip(*terms, strict=True)))
         return results
+
+
+class Halving(NamedTuple):
+    """Three taps at a stride of 2. The outer two filter the even inputs, and the middle one meets the odd."""
+
+    even: Filtering
+    taps: int = 3
+
+    @property
+    def results(self) -> int:
+        return self.even.results
+
+    @property
+    def size(self) -> int:
+        return self.even.size + self.results
+
+    @property
+    def filters(self) -> int:
+        """The last of them serves all the products that are left."""
+        return self.even.size + 1
+
+    def transform_input(self, d: Sequence[Value]) -> list[Value]:
+        return [*self.even.transform_input(d[::2]), *d[1::2]]
+
+    def transform_filter(self, g: Sequence[Value]) -> Iterator[Value]:
+        yield from self.even.transform_filter(g[::2])
+        yield g[1]
+
+    def transform_output(self, m: Sequence[Value]) -> list[Value]:
+        outer, middle = self.even.transform_output(m[: self.even.size]), m[self.even.size :]
+        return [a + b for a, b in zip(outer, middle, strict=True)]
+
+
+Axis = Filtering | Halving

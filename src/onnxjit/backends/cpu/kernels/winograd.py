@@ -1,4 +1,4 @@
-"""Stride-1 convolution by Winograd's method, along one axis or two. F(4x4, 3x3), say, needs 36 products for 144.
+"""Convolution by Winograd's method, along one axis or two. F(4x4, 3x3), say, needs 36 products for 144.
 
 Filters are transformed slab by slab on every run. Stored transformed, they would be several times as large,
 and reading them would take longer than transforming them.
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from onnxjit.backends.cpu.kernels.operands import Right
 from onnxjit.backends.cpu.kernels.tile import Prefetch, Rows, Tiling, each_result, each_vector
-from onnxjit.backends.cpu.kernels.toom_cook import Filtering
+from onnxjit.backends.cpu.kernels.toom_cook import Axis, Filtering, Halving
 from onnxjit.backends.cpu.language import Function
 from onnxjit.backends.cpu.render import render
 from onnxjit.backends.cpu.targets import Target
@@ -32,16 +32,33 @@ DIRECT = Filtering(1, 1)
 class Method(NamedTuple):
     """A filtering for each spatial axis, of which one or two are not DIRECT."""
 
-    axes: tuple[Filtering, ...]
+    axes: tuple[Axis, ...]
 
     @property
-    def passes(self) -> tuple[Filtering, Filtering]:
+    def passes(self) -> tuple[Axis, Axis]:
         *_, first, second = DIRECT, *(axis for axis in self.axes if axis != DIRECT)
         return first, second
 
     @property
     def planes(self) -> int:
         return math.prod(axis.size for axis in self.axes)
+
+    @property
+    def filter_planes(self) -> int:
+        return math.prod(axis.filters for axis in self.axes)
+
+    def filter_plane(self, plane: Dim) -> Dim:
+        """The one that this plane of inputs is multiplied by."""
+        if self.filter_planes == self.planes:
+            return plane
+        places = zip(dims.unflatten(plane, [axis.size for axis in self.passes]), self.passes, strict=True)
+        return dims.flatten(
+            [dims.minimum(at, axis.filters - 1) for at, axis in places], [x.filters for x in self.passes]
+        )
+
+    def slab(self, width: int) -> int:
+        """The most channels that are multiplied at a time."""
+        return SLAB // self.filter_planes // width * width
 
     @property
     def taps(self) -> int:
@@ -61,13 +78,22 @@ class Method(NamedTuple):
         """To transform one vector of a tile's inputs, of the filter, and of a tile's sums."""
         first, second = self.passes
         sweeps = self.planes * (first.size + second.size) // 5
-        return sweeps + self.planes // 2 + 4, self.planes * 5 // 3, sweeps * 3 // 4 + self.planes // 2 + 4
+        return sweeps + self.planes // 2 + 4, self.filter_planes * 5 // 3, sweeps * 3 // 4 + self.planes // 2 + 4
 
 
 def choose(
-    shape: Shape, kernel: Sequence[int], dilations: Sequence[int], channels: int, target: Target
+    shape: Shape,
+    kernel: Sequence[int],
+    strides: Sequence[int],
+    dilations: Sequence[int],
+    channels: int,
+    target: Target,
+    useful: float = 1.0,
 ) -> Method | None:
-    """The quickest method for a result of `shape`, or None if direct convolution is about as quick."""
+    """The quickest method for a result of `shape`, or None if direct convolution is about as quick.
+
+    A direct convolution would need only the `useful` share of the taps.
+    """
     long = [taps for taps in kernel if taps > 1]
     if len(long) not in (1, 2):
         return None
@@ -83,15 +109,24 @@ def choose(
         )
         blocks = math.ceil(tiles / method.block(target, channels, min(outs, 4) * width))
         transforms = tiles * (ins * inputs + outs * sums) + blocks * channels * outs * weights
-        slab = min(channels, SLAB // method.planes)
+        slab = min(channels, method.slab(1))
         return transforms + max(tiles, 4) * method.planes * channels * outs * (1 + 5 / slab) / 2
 
     # Errors multiply over the axes. These sizes keep one operator's within 5e-6.
     sizes = (6, 8) if len(long) == 2 else (6, 8, 10)
-    options = [[Filtering(n, taps) for n in sizes if n > taps] if taps > 1 else [DIRECT] for taps in kernel]
+
+    def ways(taps: int, stride: int, gap: int) -> Sequence[Axis]:
+        if stride == 1:
+            return [Filtering(n, taps) for n in sizes if n > taps] if taps > 1 else [DIRECT]
+        return [Halving(Filtering(n, 2)) for n in ((4,) if len(long) == 2 else (4, 6))] * (
+            (taps, stride, gap) == (3, 2, 1)
+        )
+
+    options = map(ways, kernel, strides, dilations)
     best = min(map(Method, itertools.product(*options)), key=cycles, default=None)
     direct = batch * math.prod(positions) * math.prod(kernel) * channels * outs / 2
-    return best if best is not None and cycles(best) < 0.85 * direct else None
+    # With strides, the transforms are mere additions, and a direct convolution reads its image less well.
+    return best if best is not None and cycles(best) < (0.85 if max(strides) == 1 else 1.05) * useful * direct else None
 
 
 def _input_tile(f: Function, method: Method, width: int, rest: int) -> None:
@@ -101,8 +136,8 @@ def _input_tile(f: Function, method: Method, width: int, rest: int) -> None:
     """
     pixels, start, count = f.pointer_parameter(I64), f.integer_parameter(), f.integer_parameter()
     into, plane = f.pointer_parameter(F32), f.integer_parameter()
-    (first, second), pitch = method.passes, SLAB // method.planes // width * width
-    halfway = f.array(F32, SLAB)
+    (first, second), pitch = method.passes, method.slab(width)
+    halfway = f.array(F32, method.planes * pitch)
 
     def source(i: Dim, j: Dim) -> Pointer:
         return f.pointer(pixels[i * second.size + j], F32) + start
@@ -110,7 +145,7 @@ def _input_tile(f: Function, method: Method, width: int, rest: int) -> None:
     def middle(i: Dim, j: Dim) -> Pointer:
         return source(i, j) if first == DIRECT else halfway + (i * second.size + j) * pitch
 
-    def sweep(axis: Filtering, sources: Sequence[Pointer], targets: Sequence[Pointer], is_image: bool) -> None:
+    def sweep(axis: Axis, sources: Sequence[Pointer], targets: Sequence[Pointer], is_image: bool) -> None:
         def transform(vector: Dim, lanes: int) -> None:
             values = axis.transform_input([(place + vector * width).load(width, lanes) for place in sources])
             for place, value in zip(targets, values, strict=True):
@@ -182,7 +217,7 @@ class _Convolution:
         self.tiling: Tiling = kernel.attrs["tiling"]
         planes, width, panel = self.method.planes, self.tiling.width, self.tiling.panel
         self.channels, self.columns = dims.estimate(self.w.shape[1]) // self.method.taps, self.w.shape[2]
-        self.slabs = math.ceil(self.channels / (SLAB // planes // width * width))
+        self.slabs = math.ceil(self.channels / self.method.slab(width))
         self.depth = math.ceil(self.channels / self.slabs / width) * width
         self.slabs = math.ceil(self.channels / self.depth)
         self.grid = (self.output.shape[0], *self.method.grid(self.output.shape[1:-1], self.attrs["dilations"]))
@@ -190,7 +225,7 @@ class _Convolution:
         most = self._divide(self.w.shape[0], dims.product(self.grid), self.columns, block)
         self.inputs = task.scratch(F32, self.slabs * planes * _plane(most * self.depth))
         self.sums = task.scratch(F32, planes * _plane(most * panel))
-        self.filters = task.scratch(F32, planes * _plane(self.depth * panel))
+        self.filters = task.scratch(F32, self.method.filter_planes * _plane(self.depth * panel))
         self.input_plane, self.sum_plane = (task.passed(_plane(most * size)) for size in (self.depth, panel))
         self.filter_plane = _plane(self.depth * panel)
         self.right = Right(task, self.w, self.tiling, few_rows=False)
@@ -240,7 +275,8 @@ class _Convolution:
         for tile in task.loop(self.count):
             image, corner = self._corner(tile)
             # The addresses of a whole row of the tile are worked out at once.
-            starts = [at - before for at, before in zip(corner, self.attrs["before"], strict=True)]
+            steps_back = zip(corner, self.attrs["strides"], self.attrs["before"], strict=True)
+            starts = [at * stride - before for at, stride, before in steps_back]
             for steps, at in self._positions(starts, [*sizes[:along], 1, *sizes[along + 1 :]]):
                 # From the row's start, because `x.at` drops the index of an axis of size 1, even one in the padding.
                 load, row = x.at(image, *at[:along], 0, *at[along + 1 :], self.group, 0), distances + at[along]
@@ -318,7 +354,7 @@ class _Convolution:
                 if self.streams:
                     ahead = self._next_pixels((panel * self.slabs + slab) * planes + plane, count)
                 left = Rows(self.inputs + (slab * planes + plane) * self.input_plane, self.depth, count)
-                right = self.filters + plane * self.filter_plane
+                right = self.filters + self.method.filter_plane(plane) * self.filter_plane
                 for top, rows in tiling.row_tiles(task, self.count):
                     into = self.sums + (plane * self.sum_plane + top * tiling.panel)
                     tiling.multiply(task, rows, left.skip(top), right, into, tiling.panel, len(vectors), slab, ahead)

@@ -13,9 +13,10 @@ from onnxjit.backends.cpu.selection import integers
 from onnxjit.backends.cpu.selection.panels import packed_once
 from onnxjit.backends.cpu.selection.products import contract, has_few_columns, summed
 from onnxjit.backends.cpu.targets import Target
-from onnxjit.backends.operands import reshaped, stored
-from onnxjit.ir import Shape, Tensor, dims, dtypes
-from onnxjit.ir.build import make
+from onnxjit.backends.operands import is_weight, reshaped, stored
+from onnxjit.ir import Dim, Shape, Tensor, dims, dtypes
+from onnxjit.ir.build import make, remake
+from onnxjit.ir.movement import strided
 
 MAX_SLICES = 9
 FRAMED_BYTES = 512 << 10  # of an image whose copy costs more than a kernel for each side of its padding
@@ -74,19 +75,44 @@ def _narrow_groups(target: Target, node: Tensor, x: Tensor, w: Tensor) -> Tensor
     return reshaped(window(target, [x, w], shape, combiner="add", **geometry), *node.shape)
 
 
-def _winograd(target: Target, node: Tensor, x: Tensor, w: Tensor) -> Tensor | None:
+def _winograd(target: Target, node: Tensor, x: Tensor, w: Tensor, useful: float = 1.0) -> Tensor | None:
     attrs, (*kernel, depth, filters) = node.attrs, map(ir.static_dim, w.shape)
-    if node.dtype != dtypes.F32 or set(attrs["strides"]) != {1}:
-        return None
     groups, columns = attrs["groups"], filters // attrs["groups"]
-    method = winograd.choose((*node.shape[:-1], columns), kernel, attrs["dilations"], depth, target)
-    if method is None:
+    shape = (*node.shape[:-1], columns)
+    if (method := winograd.choose(shape, kernel, attrs["strides"], attrs["dilations"], depth, target, useful)) is None:
         return None
     tiling = Tiling.best(target, node.dtype, columns)
     x = stored(reshaped(x, *x.shape[:-1], groups, depth))
     w = ir.transpose(reshaped(w, method.taps, depth, groups, columns), [2, 1, 0, 3])
     w = packed_once(reshaped(w, groups, depth * method.taps, columns), tiling.panel)
     return make("winograd", [x, w], node.shape, node.dtype, **attrs, tiling=tiling, method=method)
+
+
+def _folded_winograd(target: Target, node: Tensor, x: Tensor, w: Tensor) -> Tensor | None:
+    """Long strided filters lose their stride when each block of pixels becomes the channels of one pixel."""
+    attrs, kernel, rank = node.attrs, list(map(ir.static_dim, w.shape[:-2])), x.rank - 2
+    strides = attrs["strides"]
+    taps = [-(-extent // stride) for extent, stride in zip(kernel, strides, strict=True)]
+    if max(strides) == 1 or max(taps) < 3 or max(attrs["groups"], *attrs["dilations"]) > 1 or not is_weight(w):
+        return None
+    if w.shape[-2] == 1:  # perhaps a spectrogram, whose silent frames must not take up their neighbours' rounding
+        return None
+
+    def folded(y: Tensor, first: int, blocks: Sequence[Dim]) -> Tensor:
+        head, tail, sizes = y.shape[:first], y.shape[first + rank :], list(zip(blocks, strides, strict=True))
+        y = strided(y, [0] * y.rank, (*head, *map(dims.product, sizes), *tail))
+        y = reshaped(y, *head, *itertools.chain(*sizes), *tail)
+        end = first + 2 * rank
+        y = ir.transpose(y, [*range(first), *range(first, end, 2), *range(first + 1, end, 2), *range(end, y.rank)])
+        return reshaped(y, *head, *blocks, math.prod(strides) * tail[0], *tail[1:])
+
+    spare = [-extent % stride for extent, stride in zip(kernel, strides, strict=True)]
+    after = [amount + more for amount, more in zip(attrs["after"], spare, strict=True)]
+    blocks = [positions + count - 1 for positions, count in zip(node.shape[1:-1], taps, strict=True)]
+    x = folded(ir.pad(x, [0, *attrs["before"], 0], [0, *after, 0]), 1, blocks)
+    w = folded(ir.pad(w, [0] * w.rank, [*spare, 0, 0]), 0, taps)
+    plain = remake(node, [x, w], strides=(1,) * rank, before=(0,) * rank, after=(0,) * rank)
+    return _winograd(target, plain, x, w, math.prod(kernel) / math.prod((*taps, *strides)))
 
 
 def _framed(x: Tensor, before: Shape, after: Shape, fill: Tensor | int) -> Tensor:
@@ -120,8 +146,9 @@ def conv(target: Target, exact: bool, node: Tensor, x: Tensor, w: Tensor) -> Ten
         a = reshaped(_windows(node, x, kernel), *node.shape[:-1], 1, *kernel, depth)
         b = reshaped(stored(ir.move_axis(w, -1, 0)), *[1] * (rank + 1), filters, *kernel, depth)
         return summed(node.shape, a, b, range(rank + 2, a.rank))
-    if not exact and (transformed := _winograd(target, node, x, w)) is not None:
-        return transformed
+    for transform in (_winograd, _folded_winograd) if not exact and node.dtype == dtypes.F32 else ():
+        if (transformed := transform(target, node, x, w)) is not None:
+            return transformed
 
     def multiply(x: Tensor, w: Tensor, fill: Tensor) -> Tensor:
         depth, filters = w.shape[-2:]
