@@ -107,6 +107,13 @@ class TestOnEveryTarget:
         x, w = noise(1, 19, 22, groups * depth), noise(3, 3, depth, groups * 50)
         check(convolution(w, groups=groups), x, w, kernel="winograd", target=target, tolerance=1e-5)
 
+    @pytest.mark.parametrize(("taps", "depth", "filters"), [(3, 3, 21), (1, 7, 70), (1, 64, 16)])
+    def test_shallow_products_keep_their_sums_in_registers(self, target, taps, depth, filters):
+        x, w = noise(1, 37, 41, depth), noise(taps, taps, depth, filters)
+        first, second = convolution(w, strides=[2, 2]), convolution(noise(3, 3, 1, filters), groups=filters)
+        check(lambda x: ir.apply("logistic", first(x)), x, kernel="contract", target=target, dynamic=[37, 41])
+        check(lambda x: second(abs(first(x))), x, kernel="contract+window", target=target)
+
     @pytest.mark.parametrize(("depth", "filters"), [(2, 2), (3, 1), (1, 3)])
     def test_groups_narrower_than_a_vector(self, target, depth, filters):
         function = convolution(noise(3, 3, depth, 11 * filters), groups=11)

@@ -6,6 +6,7 @@ result [*batch, *rows, groups * columns].
 
 from collections.abc import Iterator, Sequence
 
+from onnxjit.backends.cpu.kernels import shallow
 from onnxjit.backends.cpu.kernels.operands import Left, Right, is_weight_matrix
 from onnxjit.backends.cpu.kernels.tile import Prefetch, each_vector
 from onnxjit.backends.cpu.render import cost, prefetch, render
@@ -120,6 +121,10 @@ def contract(task: Task, kernel: Kernel) -> None:
                     for offset in range(0, len(vectors) * tiling.width, CACHE_LINE // tiling.dtype.itemsize):
                         at = row_index(top + row)
                         prefetch(task, output.at(*at, first_column + vectors[0].first + offset), dims.symbols(*at))
-                tile = tiling.products(task, height, operand.skip(top), panel_at(panel), vectors, output, ahead)
+                factors = operand.skip(top), panel_at(panel)
+                if shallow.suits(tiling, rows, *factors, output):
+                    tile = shallow.products(task, tiling, height, *factors, vectors, output)
+                else:
+                    tile = tiling.products(task, height, *factors, vectors, output, ahead)
                 for row, _, lanes, product in tile:
                     finish(top + row, lanes, product)

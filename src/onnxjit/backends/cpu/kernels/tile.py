@@ -24,6 +24,7 @@ STREAMS = 4  # parts of a panel that one row reads side by side, which keeps mor
 STREAM_BYTES = 4096  # the fewest in each: the processor's prefetcher follows one stream in a page
 BUSY = 8  # independent sums that keep two multiply-add units of latency 4 busy
 
+Result = tuple[Dim, int, Lanes, Value]  # a row, an offset in the panel, the lanes there and their value
 Chains = Sequence[Sequence[Sequence[Variable]]]  # for each chain, row and vector, a sum
 
 
@@ -36,8 +37,8 @@ def each_vector(task: Task, vectors: Sequence[Lanes]) -> Iterator[tuple[int, Lan
 
 def each_result(
     task: Task, results: Pointer, rows: Dim, panel: int, vectors: Sequence[Lanes], epilogue: Access
-) -> Iterator[tuple[Dim, int, Lanes, Value]]:
-    """(row, offset in the panel, lanes, value) for each vector of [rows, panel], as `epilogue` is best fed them."""
+) -> Iterator[Result]:
+    """Each vector of [rows, panel], as `epilogue` is best fed them."""
     together = max(side_by_side(epilogue) // len(vectors), 1)
     for step in task.loop(dims.ceil_div(rows, together)):
         for later in task.lockstep(range(together)):
@@ -137,7 +138,7 @@ class Tiling(NamedTuple):
         vectors: Sequence[Lanes],
         epilogue: Access,
         ahead: Prefetch | None = None,
-    ) -> Iterator[tuple[Dim, int, Lanes, Value]]:
+    ) -> Iterator[Result]:
         """Multiply one tile, and go through `each_result`."""
         tile = task.array(self.dtype, self.rows * self.panel)
         if self.dtype != F32 or a.segments != 1 or dims.nonnegative(2 * SUM_BLOCK - a.depth):

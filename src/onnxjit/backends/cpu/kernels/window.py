@@ -10,6 +10,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from onnxjit.backends.cpu.kernels import shallow
 from onnxjit.backends.cpu.kernels.operands import Left, Right
 from onnxjit.backends.cpu.kernels.tile import Prefetch, Tiling, each_result, each_vector
 from onnxjit.backends.cpu.kernels.transposition import copy_transposed, lies_along
@@ -171,7 +172,11 @@ class _Producer:
         panel_at = right.prepare((0,), panel, panel + 1)
         ahead = Prefetch(task, panel_at(panel + 1), right.panel_bytes, tiling.reading(self.count, right.depth))
         for top, height in tiling.row_tiles(task, self.count):
-            tile = tiling.products(task, height, self.operand.skip(top), panel_at(panel), vectors, self.result, ahead)
+            factors = self.operand.skip(top), panel_at(panel)
+            if shallow.suits(tiling, dims.product(self.left.row_shape[1:]), *factors, self.result):
+                tile = shallow.products(task, tiling, height, *factors, vectors, self.result)
+            else:
+                tile = tiling.products(task, height, *factors, vectors, self.result, ahead)
             for row, offset, lanes, product in tile:
                 at = dims.unflatten(task.symbol(self.rows[top + row]), self.left.row_shape)
                 place = padded + self.places[top + row] + offset
