@@ -240,7 +240,7 @@ class _Convolution:
         Blocks have about `size` tiles. Returns the most that one may have.
         """
         task, (input_cycles, filter_cycles, _) = self.task, self.method.cycles()
-        least = dims.choose(dims.at_most(tiles, 2 * size), 1, dims.ceil_div(tiles, size))
+        least = dims.choose(dims.at_most(tiles, max(2 * size, 3 * MIN_TILES)), 1, dims.ceil_div(tiles, size))
         panels = dims.ceil_div(filters, self.tiling.panel)
         threads = dims.ceil_div(THREADS, groups)
         by_tiles = dims.maximum(dims.less(filters * filter_cycles, tiles * input_cycles), dims.less(1, least))
