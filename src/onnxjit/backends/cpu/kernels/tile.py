@@ -1,4 +1,4 @@
-"""The register tile: the one inner loop of matmul, convolution, Winograd, attention and recurrent cells."""
+"""The register tile: the inner loop of matmul, convolution, Winograd, attention and recurrent cells."""
 
 from __future__ import annotations
 
