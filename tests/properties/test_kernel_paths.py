@@ -79,8 +79,9 @@ def test_winograd_with_strides(sides, taps, strides, channels, dynamic):
     check(convolution(w, strides=strides), x, kernel="winograd", dynamic=sides * dynamic, tolerance=1e-5)
 
 
-def test_a_spectrogram_keeps_its_silence():
-    signal, w = noise(1, 20000, 1), noise(512, 1, 130)
+@pytest.mark.parametrize("channels", [1, 2, 8])
+def test_a_spectrogram_keeps_its_silence(channels):
+    signal, w = noise(1, 20000, channels), noise(512, channels, 130)
     signal[:, 9000:11000] = 0
     (frames,) = compiled(traced(convolution(w, strides=[128]), [signal]), HOST)([signal], 1)
     assert not frames[:, 73:84].any()

@@ -119,7 +119,10 @@ class Task(Function):
         return self.pointer(chosen, U8), self.symbol(moves_on.select(length, size))
 
     def share_out(self, routine: str, tasks: Dim, *arguments: Dim | Value) -> None:
-        """Call `routine(arguments, task, _)` for each of `tasks`, on the pool if this stage has left it free."""
+        """Call `routine(arguments, task, _)` for each of `tasks`, on the pool if this stage has left it free.
+
+        Each has a thread, so there must be no more than THREADS.
+        """
         block, context = self.array(I64, len(arguments)), self.pointer(self.value(CONTEXT), I64)
         for at, argument in enumerate(arguments):
             block[at] = argument

@@ -12,11 +12,15 @@ from onnxjit.ir import Dim, Shape, dims
 from onnxjit.ir.plan import Kernel
 from onnxjit.ir.scalar import Access, Apply, Given, Literal, Scalar, index_symbols, inline, substitute, walk
 
-BAND = 2  # tiles of queries that share each panel of keys and values; with more, their scores would leave L1
+BAND = 4  # tiles of queries that share each panel of keys and values while it is in L1
+SMALL_HEAD = 32  # up to this depth, the passes over the scores count for more, and half a band keeps those in L1
 
 
 def _without_division(score: Scalar) -> Scalar:
-    """A division by a constant scale as a product. Its error is far below that of the sum that it scales."""
+    """A division by a constant scale as a product. Its error is far below that of the sum that it scales.
+
+    The scale's range keeps its reciprocal a normal number.
+    """
     for part in walk(score):
         match part:
             case Apply(primitive="div", operands=(Given() as product, Literal(value=scale))) if 1 <= scale <= 2**20:
@@ -32,7 +36,7 @@ def attention(task: Task, kernel: Kernel) -> None:
     (keys, features), dtype = v.shape[-2:], q.dtype
     zeroes_nan = kernel.attrs["zeroes_nan"]
     scoring, mixing = Tiling.best(task.target, dtype, keys), Tiling.best(task.target, dtype, features)
-    band = BAND * max(scoring.rows, mixing.rows)
+    band = (BAND if dims.estimate(depth) > SMALL_HEAD else BAND // 2) * max(scoring.rows, mixing.rows)
     left = Left(task, Access((*q.axes[:-1], *index_symbols([1]), q.axes[-1]), q.value), len(heads), 1)
     packed_keys, packed_values = Right(task, k, scoring, few_rows=False), Right(task, v, mixing, few_rows=False)
     left.reserve(band)

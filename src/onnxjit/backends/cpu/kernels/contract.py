@@ -122,9 +122,6 @@ def contract(task: Task, kernel: Kernel) -> None:
                         at = row_index(top + row)
                         prefetch(task, output.at(*at, first_column + vectors[0].first + offset), dims.symbols(*at))
                 factors = operand.skip(top), panel_at(panel)
-                if shallow.suits(tiling, rows, *factors, output):
-                    tile = shallow.products(task, tiling, height, *factors, vectors, output)
-                else:
-                    tile = tiling.products(task, height, *factors, vectors, output, ahead)
-                for row, _, lanes, product in tile:
+                multiply = shallow.multiplier(tiling, rows, *factors, output)
+                for row, _, lanes, product in multiply(task, height, *factors, vectors, output, ahead):
                     finish(top + row, lanes, product)

@@ -76,7 +76,8 @@ def _short_axis(output: Access) -> int | None:
         along = last - (axis == last)
         if isinstance(extent, int) and extent <= MAX_INTERLEAVED and dims.estimate(output.shape[along]) >= 16:
             steps = {tuple(dims.stride(load.position, output.axes[at]) for at in (axis, along)) for load in loads}
-            if (1, extent) in steps if axis < last else any(step == 1 for _, step in steps):
+            parts, joins = (1, extent) in steps, any(step == 1 for _, step in steps)
+            if (axis < last and parts) or (axis == last and joins):
                 return axis
     return None
 

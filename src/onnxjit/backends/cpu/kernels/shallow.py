@@ -1,8 +1,9 @@
 """Products of so little depth that the tile is written in place, and its epilogue takes the sums from registers."""
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 
-from onnxjit.backends.cpu.kernels.tile import NARROW, Result, Rows, Tiling, each_vector
+from onnxjit.backends.cpu.kernels.tile import NARROW, Prefetch, Result, Rows, Tiling, each_vector
 from onnxjit.backends.cpu.render import cost, side_by_side
 from onnxjit.backends.cpu.task import Lanes, Task
 from onnxjit.backends.cpu.values import Pointer
@@ -15,18 +16,27 @@ MAX_COST = 10  # of an epilogue, which is compiled once for each register of the
 MIN_ROWS = 256  # since a short tile takes as long as a whole one
 
 
-def suits(tiling: Tiling, rows: Dim, a: Rows, b: Pointer, epilogue: Access) -> bool:
-    """For a matrix of this many rows."""
+def multiplier(tiling: Tiling, rows: Dim, a: Rows, b: Pointer, epilogue: Access) -> Callable[..., Iterator[Result]]:
+    """`tiling.products`, or its like from here if that suits a matrix of this many rows."""
     depth = a.depth * a.segments
     is_shallow = isinstance(depth, int) and depth <= MAX_DEPTH and cost(epilogue) <= MAX_COST
     is_plain = a.start.dtype == b.dtype == F32 and tiling.vectors <= NARROW
-    return is_shallow and is_plain and dims.estimate(rows) >= MIN_ROWS
+    if is_shallow and is_plain and dims.estimate(rows) >= MIN_ROWS:
+        return functools.partial(_products, tiling)
+    return tiling.products
 
 
-def products(
-    task: Task, tiling: Tiling, rows: Dim, a: Rows, b: Pointer, vectors: Sequence[Lanes], epilogue: Access
+def _products(
+    tiling: Tiling,
+    task: Task,
+    rows: Dim,
+    a: Rows,
+    b: Pointer,
+    vectors: Sequence[Lanes],
+    epilogue: Access,
+    _: Prefetch | None,
 ) -> Iterator[Result]:
-    """As `Tiling.products`. A short tile repeats its last row."""
+    """A short tile repeats its last row, which is harmless since an epilogue never reads what it writes."""
     width, unroll = tiling.width, next(steps for steps in (2, 3, 1) if a.depth % steps == 0)
     numbers = [task.let(dims.minimum(row, rows - 1)) if row else 0 for row in range(tiling.rows)]
     lefts = [a.start + (a.stride[row] if isinstance(a.stride, Pointer) else row * a.stride) for row in numbers]

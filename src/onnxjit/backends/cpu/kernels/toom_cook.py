@@ -79,7 +79,10 @@ class Halving(NamedTuple):
     """Three taps at a stride of 2. The outer two filter the even inputs, and the middle one meets the odd."""
 
     even: Filtering
-    taps: int = 3
+
+    @property
+    def taps(self) -> int:
+        return 3
 
     @property
     def results(self) -> int:

@@ -173,11 +173,8 @@ class _Producer:
         ahead = Prefetch(task, panel_at(panel + 1), right.panel_bytes, tiling.reading(self.count, right.depth))
         for top, height in tiling.row_tiles(task, self.count):
             factors = self.operand.skip(top), panel_at(panel)
-            if shallow.suits(tiling, dims.product(self.left.row_shape[1:]), *factors, self.result):
-                tile = shallow.products(task, tiling, height, *factors, vectors, self.result)
-            else:
-                tile = tiling.products(task, height, *factors, vectors, self.result, ahead)
-            for row, offset, lanes, product in tile:
+            multiply = shallow.multiplier(tiling, dims.product(self.left.row_shape[1:]), *factors, self.result)
+            for row, offset, lanes, product in multiply(task, height, *factors, vectors, self.result, ahead):
                 at = dims.unflatten(task.symbol(self.rows[top + row]), self.left.row_shape)
                 place = padded + self.places[top + row] + offset
                 place.store(render(task, self.result.at(*at, lanes.index), lanes, product))

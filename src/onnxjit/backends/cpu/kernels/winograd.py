@@ -27,6 +27,8 @@ MIN_TILES, MAX_TILES = 24, 96  # in a block
 # Planes times input channels: the transformed filters of one panel, which share L2 with the sums.
 SLAB = 2304
 DIRECT = Filtering(1, 1)
+# Modelled cycles, as a share of a direct convolution's. With strides, the transforms are mere additions.
+WORTHWHILE, WORTHWHILE_STRIDED = 0.85, 1.05
 
 
 class Method(NamedTuple):
@@ -118,15 +120,15 @@ def choose(
     def ways(taps: int, stride: int, gap: int) -> Sequence[Axis]:
         if stride == 1:
             return [Filtering(n, taps) for n in sizes if n > taps] if taps > 1 else [DIRECT]
-        return [Halving(Filtering(n, 2)) for n in ((4,) if len(long) == 2 else (4, 6))] * (
-            (taps, stride, gap) == (3, 2, 1)
-        )
+        if (taps, stride, gap) != (3, 2, 1):
+            return []
+        return [Halving(Filtering(n, 2)) for n in ((4,) if len(long) == 2 else (4, 6))]
 
     options = map(ways, kernel, strides, dilations)
     best = min(map(Method, itertools.product(*options)), key=cycles, default=None)
     direct = batch * math.prod(positions) * math.prod(kernel) * channels * outs / 2
-    # With strides, the transforms are mere additions, and a direct convolution reads its image less well.
-    return best if best is not None and cycles(best) < (0.85 if max(strides) == 1 else 1.05) * useful * direct else None
+    worthwhile = WORTHWHILE if max(strides) == 1 else WORTHWHILE_STRIDED
+    return best if best is not None and cycles(best) < worthwhile * useful * direct else None
 
 
 def _input_tile(f: Function, method: Method, width: int, rest: int) -> None:

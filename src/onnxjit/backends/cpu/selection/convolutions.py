@@ -19,6 +19,7 @@ from onnxjit.ir.build import make, remake
 from onnxjit.ir.movement import strided
 
 MAX_SLICES = 9
+SIGNAL_CHANNELS = 8
 FRAMED_BYTES = 512 << 10  # of an image whose copy costs more than a kernel for each side of its padding
 PASS_TAPS = 12  # as many as cost what one more pass over an image does
 
@@ -95,8 +96,8 @@ def _folded_winograd(target: Target, node: Tensor, x: Tensor, w: Tensor) -> Tens
     taps = [-(-extent // stride) for extent, stride in zip(kernel, strides, strict=True)]
     if max(strides) == 1 or max(taps) < 3 or max(attrs["groups"], *attrs["dilations"]) > 1 or not is_weight(w):
         return None
-    if w.shape[-2] == 1:  # perhaps a spectrogram, whose silent frames must not take up their neighbours' rounding
-        return None
+    if math.prod(kernel) == max(kernel) and dims.estimate(w.shape[-2]) <= SIGNAL_CHANNELS:
+        return None  # perhaps a spectrogram, whose silent frames must not take up their neighbours' rounding
 
     def folded(y: Tensor, first: int, blocks: Sequence[Dim]) -> Tensor:
         head, tail, sizes = y.shape[:first], y.shape[first + rank :], list(zip(blocks, strides, strict=True))
@@ -117,7 +118,9 @@ def _folded_winograd(target: Target, node: Tensor, x: Tensor, w: Tensor) -> Tens
 
 def _framed(x: Tensor, before: Shape, after: Shape, fill: Tensor | int) -> Tensor:
     """A padded image. A large one is a concat, so that the kernel that computes it writes it in place."""
-    is_large = dims.estimate(x.size, 320) * x.dtype.itemsize >= FRAMED_BYTES
+    is_large = (
+        dims.estimate(x.shape[0], 1) * dims.estimate(dims.product(x.shape[1:]), 128) * x.dtype.itemsize >= FRAMED_BYTES
+    )
     if not is_large or not all(map(dims.nonnegative, (*before, *after))):
         return ir.pad(x, [0, *before, 0], [0, *after, 0], fill)
     value = fill if isinstance(fill, Tensor) else ir.constant(fill, x.dtype)
