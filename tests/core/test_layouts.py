@@ -61,6 +61,12 @@ def test_a_large_image_is_written_inside_its_padding(pads, source):
     assert_like_onnxruntime(model(body, feed, weights, opset=21), feed)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+def test_a_large_transpose(dtype):
+    x = noise(771, 1030, scale=30).astype(dtype)
+    check("t = Transpose(x) y = Neg(t)", {"x": x}, -x.T)
+
+
 def test_concats_of_concats():
     x, w = noise(5, 8), noise(8, 3)
     body = """p = MatMul(x, w) a = Concat<axis = 1>(x, p) n = Neg(a) b = Concat<axis = 1>(p, x)

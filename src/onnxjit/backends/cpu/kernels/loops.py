@@ -12,6 +12,7 @@ from onnxjit.ir.scalar import Access, Either, Given, Index, Load, Lookup, Scalar
 
 SHORT_ROW = 64  # vectors: a task takes such rows whole
 BLOCK = 32  # the side of a square that is transposed: whole cache lines both ways, and inside L1
+LARGE_BLOCK = 256  # for a matrix that comes from memory, which is quick only in long runs; it fits L2
 MAX_TRANSPOSED = 4
 MAX_INTERLEAVED = 4  # values of a short axis, such as a pixel's colours, that are computed together
 
@@ -38,18 +39,20 @@ def _certain_loads(root: Scalar) -> list[Load]:
 def _blocked_loop(task: Task, output: Access, axis: int, loads: list[Load], width: int, cycles: Dim) -> None:
     """A loop in square blocks of `axis` and the last axis, with `loads` read along `axis` and transposed."""
     shape, last = output.shape, len(output.shape) - 1
+    is_large = min(dims.estimate(shape[at]) for at in (axis, last)) >= 3 * LARGE_BLOCK
+    side, pitch = (LARGE_BLOCK, LARGE_BLOCK + 16) if is_large else (BLOCK, BLOCK)  # rows in different sets of L1
     given: dict[Scalar, Scalar] = {load: Given(load.dtype, number) for number, load in enumerate(loads)}
     rest = Access(output.axes, substitute(output.value, {}, given))
-    squares = [task.array(load.dtype, BLOCK * BLOCK) for load in loads]
-    units = [dims.ceil_div(extent, BLOCK) if at in (axis, last) else extent for at, extent in enumerate(shape)]
+    squares = [task.scratch(load.dtype, side * pitch) for load in loads]
+    units = [dims.ceil_div(extent, side) if at in (axis, last) else extent for at, extent in enumerate(shape)]
     for unit in task.span(*task.divide(dims.product(units), cycles), units):
-        height, across = (task.let(dims.minimum(BLOCK, shape[at] - unit[at] * BLOCK)) for at in (axis, last))
+        height, across = (task.let(dims.minimum(side, shape[at] - unit[at] * side)) for at in (axis, last))
 
         def index(row: Dim, column: Dim, unit: Shape = unit) -> Shape:
-            return (*unit[:axis], unit[axis] * BLOCK + row, *unit[axis + 1 : -1], unit[-1] * BLOCK + column)
+            return (*unit[:axis], unit[axis] * side + row, *unit[axis + 1 : -1], unit[-1] * side + column)
 
-        # The next square's lines lie too far apart for the processor to foresee.
-        for row in task.loop(BLOCK):
+        # The lines of the next small square lie too far apart for the processor to foresee.
+        for row in task.loop(0 if is_large else BLOCK):
             for at in range(0, BLOCK, CACHE_LINE // rest.dtype.itemsize):
                 prefetch(task, rest.at(*index(row, BLOCK + at)), dims.symbols(row))
             for load in loads:
@@ -60,10 +63,10 @@ def _blocked_loop(task: Task, output: Access, axis: int, loads: list[Load], widt
             def element(column: Dim, lanes: Lanes, load: Load = load) -> Value:
                 return render(task, Access(output.axes, load).at(*index(lanes.index, column)), lanes)
 
-            copy_transposed(task, element, across, height, square, BLOCK, width)
+            copy_transposed(task, element, across, height, square, pitch, width)
         for row in task.loop(height):
             for lanes in task.vectors(across, width):
-                values = [(square + (row * BLOCK + lanes.first)).load(width) for square in squares]
+                values = [(square + (row * pitch + lanes.first)).load(width) for square in squares]
                 render(task, rest.at(*index(row, lanes.index)), lanes, *values)
 
 
