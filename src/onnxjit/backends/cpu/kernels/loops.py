@@ -43,7 +43,7 @@ def _blocked_loop(task: Task, output: Access, axis: int, loads: list[Load], widt
     side, pitch = (LARGE_BLOCK, LARGE_BLOCK + 16) if is_large else (BLOCK, BLOCK)  # rows in different sets of L1
     given: dict[Scalar, Scalar] = {load: Given(load.dtype, number) for number, load in enumerate(loads)}
     rest = Access(output.axes, substitute(output.value, {}, given))
-    squares = [task.scratch(load.dtype, side * pitch) for load in loads]
+    squares = [(task.scratch if is_large else task.array)(load.dtype, side * pitch) for load in loads]
     units = [dims.ceil_div(extent, side) if at in (axis, last) else extent for at, extent in enumerate(shape)]
     for unit in task.span(*task.divide(dims.product(units), cycles), units):
         height, across = (task.let(dims.minimum(side, shape[at] - unit[at] * side)) for at in (axis, last))
