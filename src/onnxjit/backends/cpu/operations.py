@@ -4,11 +4,9 @@ import functools
 import operator
 from collections.abc import Callable
 
-import numpy as np
-
 from onnxjit.backends.cpu import libm, maths, trigonometry
 from onnxjit.backends.cpu.values import Value
-from onnxjit.ir.dtypes import F64
+from onnxjit.ir.dtypes import F64, bits_type
 
 
 def _may_be_nan(x: Value) -> bool:
@@ -21,7 +19,7 @@ def _extreme(bounded: Callable[[Value, Value], Value], a: Value, b: Value) -> Va
     if not _may_be_nan(b):
         return bounded(a, b)
     # A comparison sets all of a lane's bits, which is a NaN. An `or` is quicker than a choice.
-    bits = np.dtype(f"i{a.dtype.itemsize}")
+    bits = bits_type(a.dtype)
     return (bounded(a, b).view(bits) | -b.differs(b).to(bits)).view(a.dtype)
 
 

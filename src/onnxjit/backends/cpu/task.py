@@ -54,6 +54,12 @@ class Lanes:
     def index(self) -> Dim:
         return self.first if self.width == 1 else self.first + lane_symbol(self.width)
 
+    def overlapping(self, extent: Dim) -> Lanes:
+        """For work that may be repeated: a whole vector that ends at `extent`, which is quicker than a partial one."""
+        is_partial = self.count != self.width
+        fits = is_partial and dims.nonnegative(extent - self.width)
+        return Lanes(extent - self.width, self.width, self.width) if fits else self
+
 
 SINGLE = Lanes(0, 1, 1)
 

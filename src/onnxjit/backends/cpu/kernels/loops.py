@@ -123,9 +123,8 @@ def loop(task: Task, kernel: Kernel) -> None:
     if isinstance(vectors, int) and vectors <= SHORT_ROW:
         for row in task.span(*task.divide(dims.product(outer), cycles), outer):
             for lanes in task.vectors(length, width, together=side_by_side(access)):
-                if lanes.count != width and dims.nonnegative(length - width):  # repeating a few is quicker than a part
-                    lanes = Lanes(length - width, width, width)
-                render(task, access.at(*row, lanes.index), lanes)
+                whole = lanes.overlapping(length)
+                render(task, access.at(*row, whole.index), whole)
         return
     for row, first, end in task.runs(*task.divide(dims.product(outer) * vectors, cycles), [*outer, vectors]):
         for _ in [None] if outer else streaming.by_size(task, access, width):

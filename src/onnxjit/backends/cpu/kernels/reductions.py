@@ -37,7 +37,7 @@ def fold(
     identities = [dtypes.identity(name.replace("largest", "max"), dtype) for name in combiners]
     combines = [_COMBINE[name] for name in combiners]
     chains = chains if dims.estimate(length, 1024) >= 2 * chains * width else 1
-    may_repeat = set(combiners) <= {"max", "min"} and dims.nonnegative(length - width)
+    may_repeat = set(combiners) <= {"max", "min"}
     is_long = dtype == dtypes.F32 and "add" in combiners and dims.estimate(dims.product(shape), 2**20) > BLOCK * width
     totals = [task.variable(identity, dtypes.F64 if is_long else dtype, width) for identity in identities]
 
@@ -56,8 +56,8 @@ def fold(
                 add(sums[0], [variable.value for variable in others])
             add(totals, [variable.value for variable in sums[0]])
         for lanes in task.vectors(length, width, steps * chains if chains > 1 else length // width):
-            if lanes.count != width and may_repeat:
-                lanes = Lanes(length - width, width, width)
+            if may_repeat:
+                lanes = lanes.overlapping(length)
             values = terms(row, lanes)
             if lanes.count != width:
                 values = [existing(task, lanes).select(*pair) for pair in zip(values, identities, strict=True)]

@@ -3,8 +3,8 @@
 import functools
 from collections.abc import Callable, Iterator, Sequence
 
-from onnxjit.backends.cpu.kernels.tile import NARROW, Prefetch, Result, Rows, Tiling, each_vector
-from onnxjit.backends.cpu.render import cost, side_by_side
+from onnxjit.backends.cpu.kernels.tile import NARROW, Prefetch, Result, Rows, Tiling, each_vector, rows_together
+from onnxjit.backends.cpu.render import cost
 from onnxjit.backends.cpu.task import Lanes, Task
 from onnxjit.backends.cpu.values import Pointer
 from onnxjit.ir import Dim, dims
@@ -50,7 +50,7 @@ def _products(
                 factor = left[start + k].spread(width)
                 for total, column in zip(totals, columns, strict=True):
                     total.set(factor.fma(column, total.value))
-    together = max(side_by_side(epilogue) // len(vectors), 1)
+    together = rows_together(epilogue, vectors)
     for first in range(0, tiling.rows, together):
         for row in task.lockstep(range(first, min(first + together, tiling.rows))):
             for offset, lanes in each_vector(task, vectors):

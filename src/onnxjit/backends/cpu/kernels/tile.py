@@ -35,11 +35,16 @@ def each_vector(task: Task, vectors: Sequence[Lanes]) -> Iterator[tuple[int, Lan
             yield number * lanes.width, lanes
 
 
+def rows_together(epilogue: Access, vectors: Sequence[Lanes]) -> int:
+    """How many rows of a panel give `epilogue` as many vectors as it should work on at once."""
+    return max(side_by_side(epilogue) // len(vectors), 1)
+
+
 def each_result(
     task: Task, results: Pointer, rows: Dim, panel: int, vectors: Sequence[Lanes], epilogue: Access
 ) -> Iterator[Result]:
     """Each vector of [rows, panel], as `epilogue` is best fed them."""
-    together = max(side_by_side(epilogue) // len(vectors), 1)
+    together = rows_together(epilogue, vectors)
     for step in task.loop(dims.ceil_div(rows, together)):
         for later in task.lockstep(range(together)):
             # Doing the last row again is harmless, and spares the code for a remainder.
