@@ -58,6 +58,12 @@ def test_each_rank_and_type(rank, dtype, group, bias, fed, dynamic):
     check((2, 10, *SIDES[rank]), 20, KERNELS[rank], fed, dynamic, dtype, bias, group, pads=[1] * 2 * rank)
 
 
+@pytest.mark.grid(12, 90, rank=[1, 2, 3], depth=[2, 4, 8, 16], group=[3, 8], stride=[1, 2], dtype=FLOATS, **STYLES)
+def test_groups_that_fit_a_vector(rank, depth, group, stride, dtype, fed, dynamic):
+    shape, geometry = (2, depth * group, *SIDES[rank]), {"strides": [stride] * rank, "pads": [1] * 2 * rank}
+    check(shape, depth * group, KERNELS[rank], fed, dynamic, dtype, group=group, **geometry)
+
+
 @pytest.mark.grid(
     8, 80, rank=[1, 2, 3], channels=[3, 16, 37], multiplier=[1, 2, 3], stride=[1, 2], dtype=FLOATS, **STYLES
 )

@@ -31,6 +31,14 @@ def test_near_strides_load_whole_vectors(step, length, dtype):
     check("y = Slice(x, start, end, axis, step)", {"x": x}, x[:, ::step], weights)
 
 
+@pytest.mark.grid(6, 24, length=[9, 32, 45, 127], name=["Max", "Min"], dynamic=[False, True])
+def test_extremes_of_a_row_see_each_place(length, name, dynamic):
+    marks = [np.diag(np.full(length, mark, np.float32)) for mark in (9, -9, np.nan)]
+    x = np.concatenate(marks) + noise(3 * length, length)
+    expected, shapes = getattr(x, name.lower())(1, keepdims=True), {"x": ["rows", "columns"]} if dynamic else None
+    check(f"y = Reduce{name}(x, axes)", {"x": x}, expected, {"axes": [1]}, shapes)
+
+
 @pytest.mark.grid(4, 24, shape=[(3, 5, 37), (131, 2, 130), (6, 19, 2100)], axis=[0, 1, 2], name=["Max", "Min"])
 def test_extremes_keep_nan_wherever_it_lies(shape, axis, name):
     x = noise(*shape)

@@ -25,7 +25,7 @@ def _multiply_adds(kernel: Kernel) -> Dim:
             tiles = method.grid(results[1:-1], attrs["dilations"])
             return dims.product((results[0], *tiles, method.planes, shapes[1][1] // method.taps, results[-1]))
         case "window" if len(shapes) > 1:
-            return dims.product(results) * math.prod(attrs["kernel"])
+            return dims.product(results) * math.prod(attrs["kernel"]) * attrs.get("group", 1)
         case "attention":
             return (dims.product(shapes[0]) + dims.product(results)) * shapes[2][-2]
         case "recurrent":

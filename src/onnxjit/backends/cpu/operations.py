@@ -13,14 +13,16 @@ def _may_be_nan(x: Value) -> bool:
     return x.is_float and (x.name.startswith("%") or x.name.startswith(("0x7ff8", "0xfff8")))
 
 
-def _extreme(bounded: Callable[[Value, Value], Value], a: Value, b: Value) -> Value:
-    if not _may_be_nan(a):
-        a, b = b, a
-    if not _may_be_nan(b):
-        return bounded(a, b)
-    # A comparison sets all of a lane's bits, which is a NaN. An `or` is quicker than a choice.
+def _extreme(bounded: Callable[[Value, Value], Value], a: Value, *others: Value) -> Value:
+    if len(others) == 1 and not _may_be_nan(a):
+        a, others = others[0], (a,)
+    result = bounded(a, functools.reduce(bounded, others))
+    if not (tests := [b.differs(b) for b in others if _may_be_nan(b)]):
+        return result
+    # One comparison tests two values, and sets all of a lane's bits, which is a NaN. An `or` is quicker than a choice.
+    pairs = (functools.reduce(operator.or_, tests[at : at + 2]) for at in range(0, len(tests), 2))
     bits = bits_type(a.dtype)
-    return (bounded(a, b).view(bits) | -b.differs(b).to(bits)).view(a.dtype)
+    return (result.view(bits) | -functools.reduce(operator.or_, pairs).to(bits)).view(a.dtype)
 
 
 maximum = functools.partial(_extreme, Value.at_least)

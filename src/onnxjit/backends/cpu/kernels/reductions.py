@@ -36,8 +36,8 @@ def fold(
     *outer, length = shape
     identities = [dtypes.identity(name.replace("largest", "max"), dtype) for name in combiners]
     combines = [_COMBINE[name] for name in combiners]
-    chains = chains if dims.estimate(length, 1024) >= 2 * chains * width else 1
     may_repeat = set(combiners) <= {"max", "min"}
+    chains = chains if dims.estimate(length, 1024) >= (1 if may_repeat else 2) * chains * width else 1
     is_long = dtype == dtypes.F32 and "add" in combiners and dims.estimate(dims.product(shape), 2**20) > BLOCK * width
     totals = [task.variable(identity, dtypes.F64 if is_long else dtype, width) for identity in identities]
 
@@ -45,8 +45,7 @@ def fold(
         for variable, combine, value in zip(into, combines, values, strict=True):
             variable.set(combine(variable.value, value.to(variable.dtype)))
 
-    for row in task.nest(outer):
-        steps = task.let(length // (chains * width))
+    def add_in_chains(row: Shape, steps: Dim) -> None:
         for block in task.loop(dims.ceil_div(steps, BLOCK)):
             sums = [[task.variable(identity, dtype, width) for identity in identities] for _ in range(chains)]
             for step in task.loop(block * BLOCK, task.let(dims.minimum(block * BLOCK + BLOCK, steps))):
@@ -55,7 +54,21 @@ def fold(
             for others in sums[1:]:
                 add(sums[0], [variable.value for variable in others])
             add(totals, [variable.value for variable in sums[0]])
-        for lanes in task.vectors(length, width, steps * chains if chains > 1 else length // width):
+
+    def add_extremes(row: Shape, steps: Dim) -> None:
+        """Vectors that are taken together share their tests for NaN. The last step may overlap the one before it."""
+        for step in task.loop(steps):
+            first = task.let(dims.minimum(step * span, length - span)) if overlaps else step * span
+            vectors = [terms(row, Lanes(first + chain * width, width, width)) for chain in task.lockstep(range(chains))]
+            for variable, combine, *values in zip(totals, combines, *vectors, strict=True):
+                variable.set(combine(variable.value, *values))
+
+    span = chains * width
+    overlaps = may_repeat and chains > 1 and dims.nonnegative(length - span)
+    for row in task.nest(outer):
+        steps = task.let(dims.ceil_div(length, span) if overlaps else length // span)
+        (add_extremes if may_repeat else add_in_chains)(row, steps)
+        for lanes in () if overlaps else task.vectors(length, width, steps * chains if chains > 1 else length // width):
             if may_repeat:
                 lanes = lanes.overlapping(length)
             values = terms(row, lanes)
@@ -133,7 +146,8 @@ def reduce(task: Task, kernel: Kernel) -> None:
                 for lanes in task.vectors(length, width, first, end):
                     place = sums + (lanes.first - first * width)
                     values = [element([*row, lanes.index], [*inner, step], lanes) for step in steps]
-                    place.store(combine(place.load(width), functools.reduce(combine, values)))
+                    values = values if combiner in ("max", "min") else [functools.reduce(combine, values)]
+                    place.store(combine(place.load(width), *values))
             for vector in task.loop(end - first):
                 partial, total = sums + vector * width, totals + vector * width
                 total.store(combine(total.load(width), partial.load(width)))

@@ -1,4 +1,4 @@
-"""Depthwise convolution and pooling.
+"""Pooling, and convolution whose groups are single channels or fit a vector.
 
 A task takes one panel of channels over one patch of the image. It fills a padded copy of the patch in
 scratch, so the inner loop has no borders and constant strides. If a product feeds the kernel, as a pointwise
@@ -14,7 +14,7 @@ from onnxjit.backends.cpu.kernels import shallow
 from onnxjit.backends.cpu.kernels.operands import Left, Right
 from onnxjit.backends.cpu.kernels.tile import Prefetch, Tiling, each_result, each_vector
 from onnxjit.backends.cpu.kernels.transposition import copy_transposed, lies_along
-from onnxjit.backends.cpu.language import Function
+from onnxjit.backends.cpu.language import Function, Variable
 from onnxjit.backends.cpu.operations import OPERATIONS
 from onnxjit.backends.cpu.render import cost, render
 from onnxjit.backends.cpu.targets import Target
@@ -37,13 +37,17 @@ def _even_part(extent: Dim, limit: int, parts: int = 1) -> int:
 
 
 class _Geometry(NamedTuple):
-    """A patch has `outputs` positions on each axis. A sweep keeps that many neighbouring results in registers."""
+    """A patch has `outputs` positions on each axis. A sweep keeps that many neighbouring results in registers.
+
+    Each `group` of neighbouring channels is mixed: see `_slide`.
+    """
 
     taps: tuple[int, ...]
     strides: tuple[int, ...]
     dilations: tuple[int, ...]
     outputs: tuple[int, ...]
     sweep: int
+    group: int
 
     @property
     def inputs(self) -> tuple[int, ...]:
@@ -62,7 +66,7 @@ def _geometry(target: Target, kernel: Kernel) -> _Geometry:
     most = min(max(target.registers - 2 - min(attrs["kernel"][-1], MAX_UNROLLED_TAPS), 4), 14, across)
     sweep = min(range((most + 1) // 2, most + 1), key=lambda n: math.ceil(across / n) * (max(n, 7) + 1))
     outputs = [*[1] * (len(positions) - 1), math.ceil(across / sweep) * sweep]
-    geometry = _Geometry(attrs["kernel"], attrs["strides"], attrs["dilations"], tuple(outputs), sweep)
+    geometry = _Geometry(attrs["kernel"], attrs["strides"], attrs["dilations"], tuple(outputs), sweep, attrs.get("group", 1))
     room = target.l2_bytes // 4 // (tiling.panel * tiling.dtype.itemsize)
     for axis in reversed(range(len(positions) - 1)):
         fitting = room * spans[axis] // math.prod(geometry.inputs)
@@ -185,7 +189,7 @@ def window(task: Task, *kernels: Kernel) -> None:
     *producers, kernel = kernels
     (x, *weighted), output, tiling = kernel.operands, kernel.output, kernel.attrs["tiling"]
     geometry, combiner, size = _geometry(task.target, kernel), kernel.attrs["combiner"], tiling.panel
-    pixels, taps = math.prod(geometry.inputs), math.prod(geometry.taps)
+    pixels, taps = math.prod(geometry.inputs), math.prod(geometry.taps) * geometry.group
     padded, results, weights = (task.scratch(x.dtype, n * size) for n in (pixels, geometry.outputs[-1], taps))
     filler = _Producer(task, producers[0], pixels) if producers else _Prologue(task, x)
     slide = task.module.routine(_slide, tiling, geometry, None if weighted else combiner)
@@ -213,25 +217,37 @@ def window(task: Task, *kernels: Kernel) -> None:
 
 
 def _slide(f: Function, tiling: Tiling, geometry: _Geometry, combiner: str | None) -> None:
-    """One row of results from a padded patch: weighted sums, or else pooling with `combiner`."""
+    """One row of results from a padded patch: weighted sums, or else pooling with `combiner`.
+
+    The sums of a group of channels pass round its lanes, so that in turn each meets every input where it lies.
+    """
     dtype, width, panel = tiling.dtype, tiling.width, tiling.panel
     taps, dilations, stride, sweep = geometry.taps, geometry.dilations, geometry.strides[-1], geometry.sweep
     patch, weights, results = (f.pointer_parameter(dtype) for _ in range(3))
     sweeps, vectors = f.integer_parameter(), f.integer_parameter()
-    unrolled = taps[-1] if taps[-1] <= MAX_UNROLLED_TAPS else 1
+    unrolled, group = taps[-1] if taps[-1] <= MAX_UNROLLED_TAPS else 1, geometry.group
+
+    def add_taps(sums: Sequence[Variable], source: Pointer, first_weight: Pointer) -> None:
+        """Each pixel is loaded once, for all the results that need it."""
+        factors = [] if combiner else [(first_weight + k * panel).load(width) for k in range(unrolled)]
+        uses = sorted((at * stride + k * dilations[-1], at, k) for at in range(sweep) for k in range(unrolled))
+        for column, users in itertools.groupby(uses, key=lambda use: use[0]):
+            pixel = (source + column * panel).load(width)
+            for _, at, k in users:
+                total = sums[at].value
+                sums[at].set(OPERATIONS[combiner](total, pixel) if combiner else pixel.fma(factors[k], total))
+
     for number, vector in f.nest([sweeps, vectors]):
         sums = [f.variable(dtypes.identity(combiner or "add", dtype), dtype, width) for _ in range(sweep)]
-        for tap in f.nest([*taps[:-1], taps[-1] // unrolled]):
-            corner = dims.flatten([i * dilation for i, dilation in zip(tap, dilations, strict=True)], geometry.inputs)
-            source = patch + ((corner + number * sweep * stride) * panel + vector * width)
-            first_weight = weights + (dims.flatten(tap, taps) * panel + vector * width)
-            factors = [] if combiner else [(first_weight + k * panel).load(width) for k in range(unrolled)]
-            # Each pixel is loaded once, for all the results that need it.
-            uses = sorted((at * stride + k * dilations[-1], at, k) for at in range(sweep) for k in range(unrolled))
-            for column, users in itertools.groupby(uses, key=lambda use: use[0]):
-                pixel = (source + column * panel).load(width)
-                for _, at, k in users:
-                    total = sums[at].value
-                    sums[at].set(OPERATIONS[combiner](total, pixel) if combiner else pixel.fma(factors[k], total))
+        for turn in f.loop(group):
+            for tap in f.nest([*taps[:-1], taps[-1] // unrolled]):
+                corner = dims.flatten([i * gap for i, gap in zip(tap, dilations, strict=True)], geometry.inputs)
+                source = patch + ((corner + number * sweep * stride) * panel + vector * width)
+                first_weight = weights + (dims.flatten((turn, *tap), (group, *taps)) * panel + vector * width)
+                add_taps(sums, source, first_weight)
+            for variable in sums if group > 1 else ():
+                variable.set(
+                    variable.value.shuffle([lane - lane % group + (lane + 1) % group for lane in range(width)])
+                )
         for at, variable in enumerate(sums):
             (results + ((number * sweep + at) * panel + vector * width)).store(variable.value)

@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from onnxjit import ir
 from onnxjit.backends.cpu.kernels import winograd
 from onnxjit.backends.cpu.kernels.tile import Tiling
@@ -58,6 +60,17 @@ def pool(target: Target, node: Tensor, x: Tensor) -> Tensor:
 
     slices = map(shifted, itertools.product(*map(range, attrs["kernel"])))
     return ir.move_axis(functools.reduce(functools.partial(ir.apply, attrs["combiner"]), slices), 1, -1)
+
+
+def _groups_in_lanes(target: Target, node: Tensor, x: Tensor, w: Tensor) -> Tensor:
+    """Groups with as many results as inputs, in one vector. On turn t, input i's lane holds the sum for i + t."""
+    *kernel, group, filters = map(ir.static_dim, w.shape)
+    turn, channel = np.ogrid[:group, :filters]
+    places = channel % group * filters + channel - channel % group + (channel + turn) % group
+    w = ir.take(reshaped(w, math.prod(kernel), group * filters), ir.constant(places), 1)
+    w = stored(reshaped(ir.move_axis(w, 1, 0), group * math.prod(kernel), filters))
+    geometry = {name: node.attrs[name] for name in ("strides", "dilations", "before", "after")}
+    return window(target, [x, w], node.shape, group=group, combiner="add", kernel=tuple(kernel), **geometry)
 
 
 def _narrow_groups(target: Target, node: Tensor, x: Tensor, w: Tensor) -> Tensor:
@@ -143,8 +156,9 @@ def conv(target: Target, exact: bool, node: Tensor, x: Tensor, w: Tensor) -> Ten
     rank, groups, (*kernel, depth, filters) = x.rank - 2, node.attrs["groups"], map(ir.static_dim, w.shape)
     if not depth or not filters:
         return ir.full(node.shape, 0, node.dtype)
+    fits_lanes = groups > 1 and 1 < depth == filters // groups and target.width(node.dtype) % depth == 0
     if groups > 1 and (depth == 1 or (2 * filters // groups <= target.width(node.dtype) and depth <= 16)):
-        return _narrow_groups(target, node, x, w)
+        return (_groups_in_lanes if fits_lanes else _narrow_groups)(target, node, x, w)
     if groups == 1 and math.prod(kernel) <= 7 and has_few_columns(target, w, depth):
         a = reshaped(_windows(node, x, kernel), *node.shape[:-1], 1, *kernel, depth)
         b = reshaped(stored(ir.move_axis(w, -1, 0)), *[1] * (rank + 1), filters, *kernel, depth)
@@ -152,6 +166,8 @@ def conv(target: Target, exact: bool, node: Tensor, x: Tensor, w: Tensor) -> Ten
     for transform in (_winograd, _folded_winograd) if not exact and node.dtype == dtypes.F32 else ():
         if (transformed := transform(target, node, x, w)) is not None:
             return transformed
+    if fits_lanes and math.prod(kernel) > 1:
+        return _groups_in_lanes(target, node, x, w)
 
     def multiply(x: Tensor, w: Tensor, fill: Tensor) -> Tensor:
         depth, filters = w.shape[-2:]
