@@ -12,9 +12,6 @@ from onnxjit.ir import Dim, Shape, dims
 from onnxjit.ir.plan import Kernel
 from onnxjit.ir.scalar import Access, Apply, Given, Literal, Scalar, index_symbols, inline, substitute, walk
 
-BAND = 4  # tiles of queries that share each panel of keys and values while it is in L1
-SMALL_HEAD = 32  # up to this depth, the passes over the scores count for more, and half a band keeps those in L1
-
 
 def _without_division(score: Scalar) -> Scalar:
     """A division by a constant scale as a product. Its error is far below that of the sum that it scales.
@@ -36,15 +33,18 @@ def attention(task: Task, kernel: Kernel) -> None:
     (keys, features), dtype = v.shape[-2:], q.dtype
     zeroes_nan = kernel.attrs["zeroes_nan"]
     scoring, mixing = Tiling.best(task.target, dtype, keys), Tiling.best(task.target, dtype, features)
-    band = (BAND if dims.estimate(depth) > SMALL_HEAD else BAND // 2) * max(scoring.rows, mixing.rows)
+    # One tile of queries keeps its scores in L1. Two share keys and values that must come from beyond L2.
+    tile = max(scoring.rows, mixing.rows)
+    band = tile * (1 + dims.less(task.target.l2_bytes, keys * (depth + features) * dtype.itemsize))
     left = Left(task, Access((*q.axes[:-1], *index_symbols([1]), q.axes[-1]), q.value), len(heads), 1)
     packed_keys, packed_values = Right(task, k, scoring, few_rows=False), Right(task, v, mixing, few_rows=False)
     left.reserve(band)
     packed_keys.reserve(packed_keys.panels)
     packed_values.reserve(packed_values.panels)
     pitch = (packed_keys.panels + 1) * scoring.panel
-    scores, largest, scales = task.scratch(dtype, band * pitch), task.array(dtype, band), task.array(dtype, band)
-    pitch = task.passed(pitch)
+    scores, largest, scales = task.scratch(dtype, band * pitch), *(task.array(dtype, 2 * tile) for _ in range(2))
+    units = (*heads, dims.ceil_div(queries, band))
+    pitch, band = task.passed(pitch), task.passed(band)
 
     def score(head: Shape, query: Dim, row: Dim, lanes: Lanes) -> Value:
         (expression,) = inline(
@@ -54,7 +54,6 @@ def attention(task: Task, kernel: Kernel) -> None:
             task, _without_division(expression), lanes, (scores + (row * pitch + lanes.first)).load(lanes.width)
         )
 
-    units = (*heads, dims.ceil_div(queries, band))
     cycles = dims.product(heads) * (queries + 16) * (keys + 16) * ((depth + features) // 2 + 12) // scoring.width
     for head, first, end in task.runs(*task.divide(dims.product(units), cycles, per_thread=2), units):
         keys_at = packed_keys.prepare(head, 0, packed_keys.panels)

@@ -66,7 +66,9 @@ def _geometry(target: Target, kernel: Kernel) -> _Geometry:
     most = min(max(target.registers - 2 - min(attrs["kernel"][-1], MAX_UNROLLED_TAPS), 4), 14, across)
     sweep = min(range((most + 1) // 2, most + 1), key=lambda n: math.ceil(across / n) * (max(n, 7) + 1))
     outputs = [*[1] * (len(positions) - 1), math.ceil(across / sweep) * sweep]
-    geometry = _Geometry(attrs["kernel"], attrs["strides"], attrs["dilations"], tuple(outputs), sweep, attrs.get("group", 1))
+    geometry = _Geometry(
+        attrs["kernel"], attrs["strides"], attrs["dilations"], tuple(outputs), sweep, attrs.get("group", 1)
+    )
     room = target.l2_bytes // 4 // (tiling.panel * tiling.dtype.itemsize)
     for axis in reversed(range(len(positions) - 1)):
         fitting = room * spans[axis] // math.prod(geometry.inputs)
