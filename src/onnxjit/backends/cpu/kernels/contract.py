@@ -116,6 +116,10 @@ def contract(task: Task, kernel: Kernel) -> None:
             upcoming = task.upcoming(panel_at(task.let(following)), chunk * right.panel_bytes, is_finishing)
             ahead = Prefetch(task, *upcoming, tiling.reading(count, depth) * task.let(end - first))
         for top, height in tiling.row_tiles(task, count):
+            if right.load is None and left.row_stride is not None:  # the panels are fresh in L2, so fetch the next rows
+                size = tiling.rows * left.row_stride * a.dtype.itemsize
+                reading = tiling.reading(1, depth) * task.let(end - first)
+                ahead = Prefetch(task, operand.skip(top + height).start, size, reading)
             for panel, vectors in tiling.panels(task, columns, first, end):
                 for row in task.loop(height):  # the tile takes long enough for these lines to arrive
                     for offset in range(0, len(vectors) * tiling.width, CACHE_LINE // tiling.dtype.itemsize):
