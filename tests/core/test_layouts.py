@@ -6,6 +6,7 @@ from models import model, noise, run_model
 from peer import assert_like_onnxruntime
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
+SAME_POOL = "MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>"
 
 
 def check(body, feed, expected, weights=None, shapes=None):
@@ -73,6 +74,42 @@ def test_a_large_image_is_written_inside_its_padding(pads, source):
 def test_a_large_transpose(dtype):
     x = noise(771, 1030, scale=30).astype(dtype)
     check("t = Transpose(x) y = Neg(t)", {"x": x}, -x.T)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "b = Conv(a, w) c = Concat<axis = 1>(a, b) d = Conv(c, v) e = Concat<axis = 1>(a, b, d) y = Relu(e)",
+        "b = Conv(a, w) c = Concat<axis = 1>(b, a) d = Conv(c, v) e = Concat<axis = 1>(d, c, a) y = Relu(e)",
+        "b = Conv(a, w) c = Concat<axis = 3>(a, b, a) d = Conv(c, w) e = Concat<axis = 2>(d, c) y = Conv(e, w)",
+        f"b = {SAME_POOL}(a) c = {SAME_POOL}(b) d = Concat<axis = 1>(b, c) e = Conv(d, v) y = Add(e, c)",
+        "b = Conv(a, w) c = Concat<axis = 1>(a, b) d = Conv(c, v) y = Concat<axis = 1>(c, d, c)",
+        "b = Conv(a, w) c = Concat<axis = 0>(a, b) d = Softmax<axis = 1>(c) y = Concat<axis = 0>(a, b, d)",
+    ],
+)
+def test_parts_of_a_concat_that_are_read_again(body):
+    feed, weights = (
+        {"x": noise(2, 19, 7, 9)},
+        {"w": noise(19, 19, 1, 1, scale=0.2), "v": noise(19, 38, 1, 1, scale=0.2)},
+    )
+    assert_like_onnxruntime(model(f"a = Conv(x, w) {body}", feed, weights, opset=21), feed)
+
+
+def test_a_part_is_read_again_beside_one_whose_size_depends_on_the_data():
+    body = """a = MatMul(x, w) s = ReduceSum<keepdims = 0>(a, axes) keep = Greater(s, zero)
+        b = Compress<axis = 0>(a, keep) c = Concat<axis = 0>(a, b) y = Softmax(c)"""
+    feed, weights = {"x": noise(9, 20)}, {"w": noise(20, 20), "axes": [1], "zero": np.float32(0)}
+    assert_like_onnxruntime(model(body, feed, weights, opset=21), feed)
+
+
+@pytest.mark.parametrize("window", ["[2, 2], strides = [2, 2]", "[3, 3], strides = [2, 3], pads = [1, 1, 1, 0]"])
+@pytest.mark.parametrize("group", [1, 3])
+def test_averages_of_a_pointwise_convolution(window, group):
+    body, feed = (
+        f"c = Conv<group = {group}>(x, w) y = AveragePool<kernel_shape = {window}>(c)",
+        {"x": noise(2, 12, 9, 11)},
+    )
+    assert_like_onnxruntime(model(body, feed, {"w": noise(21, 12 // group, 1, 1)}, opset=21), feed)
 
 
 def test_concats_of_concats():

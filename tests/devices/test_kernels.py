@@ -41,6 +41,12 @@ SWISH = "g = Sigmoid(c) y = Mul(c, g)"
 TIES = np.where(whole(9, 3, 301) == 0, np.nan, whole(9, 3, 301, low=-9)).astype(np.float32)
 CASES = {
     "elementwise": ("h = HardSigmoid(x) y = Mul(h, z)", {"x": noise(3, 1, 301), "z": noise(5, 1)}, {}),
+    "concat-in-place": (
+        "a = MatMul(x, w) b = MatMul(a, w) c = Concat<axis=1>(a, b) d = MatMul(c, v) e = Concat<axis=1>(a, b, d) "
+        "y = Softmax(e)",
+        {"x": noise(5, 20)},
+        {"w": noise(20, 20, scale=0.2), "v": noise(40, 20, scale=0.2)},
+    ),
     "gather-nd": ("y = GatherND(x, at)", {"x": noise(5, 6, 7), "at": whole(5, 40, 2, low=-5)}, {}),
     "scatter-last-wins": (
         "y = ScatterElements(x, at, u)",

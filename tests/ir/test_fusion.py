@@ -92,7 +92,7 @@ def test_nothing_is_transposed_between_convolutions(dynamic):
     body = """a = Conv(x, w) b = Relu(a) c = MaxPool<kernel_shape=[2, 2]>(b) d = Conv(c, w) e = Add(c, d)
         f = Conv(e, w) g = Concat<axis=1>(e, f) y = Conv(g, v)"""
     found = kinds(plan(body, (1, 16, 9, 9), dynamic, w=noise(16, 16, 1, 1), v=noise(8, 32, 1, 1)))
-    assert "+".join(found).split("+") == ["contract", "window", "contract", "loop", "contract", "contract", "loop"]
+    assert "+".join(found).split("+") == ["contract", "window", "contract", "contract", "contract", "loop"]
 
 
 def test_a_depthwise_convolution_shares_a_stage_with_the_pointwise_one_before_it(dynamic):
@@ -128,6 +128,26 @@ def test_a_cheap_step_is_not_repeated_all_along_a_chain(dynamic):
 def test_concats_of_concats_copy_each_part_once(dynamic):
     body = "a = Neg(x) b = Concat<axis = 1>(a, x) c = Concat<axis = 1>(x, x) y = Concat<axis = 0>(b, c)"
     assert kinds(plan(body, (5, 48), dynamic)) == ["loop"] * 4
+
+
+DENSE_BLOCK = """a = MatMul(x, w) b = MatMul(a, w) c = Concat<axis = 1>(a, b) d = MatMul(c, v)
+    e = Concat<axis = 1>(a, b, d) y = Softmax(e)"""
+
+
+def test_a_dense_block_copies_nothing(dynamic):
+    found = kinds(plan(DENSE_BLOCK, (5, 48), dynamic, w=noise(48, 48), v=noise(96, 48)))
+    assert found == ["contract", "contract", "contract", "softmax"]
+
+
+def test_a_part_that_is_read_flattened_keeps_a_dense_buffer(dynamic):
+    body = """a = MatMul(x, w) c = Concat<axis = 2>(a, a) s = Softmax(c) f = Flatten(a) t = Softmax(f)
+        g = Flatten(s) y = Concat<axis = 1>(g, t)"""
+    assert kinds(plan(body, (5, 3, 48), dynamic, w=noise(48, 48))).count("loop") == 3
+
+
+def test_a_pointwise_convolution_follows_the_average_pool_that_it_fed(dynamic):
+    body = "c = Conv(x, w) y = AveragePool<kernel_shape = [2, 2], strides = [2, 2]>(c)"
+    assert kinds(plan(body, (1, 16, 8, 8), dynamic, w=noise(32, 16, 1, 1)))[:2] == ["window", "contract"]
 
 
 def test_a_convolution_of_one_pixel_keeps_one_tap(dynamic):

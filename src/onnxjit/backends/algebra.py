@@ -4,8 +4,8 @@ import numpy as np
 
 from onnxjit import ir
 from onnxjit.backends.operands import weight_value, with_views_inside
-from onnxjit.ir import Tensor, dims, dtypes, primitives
-from onnxjit.ir.build import folded, remake
+from onnxjit.ir import Graph, Tensor, dims, dtypes, primitives
+from onnxjit.ir.build import folded, remake, rewrite
 from onnxjit.ir.graph import ancestors
 from onnxjit.ir.scalar import Buffer, Load, index_symbols
 from onnxjit.ir.transposed import conv_transposed
@@ -60,7 +60,7 @@ def _enlargement(x: Tensor) -> tuple[Tensor, list[int]] | None:
     def buffer_of(node: Tensor) -> Buffer | None:
         return Buffer(node.dtype, node.shape) if node is image or node.primitive == "constant" else None
 
-    element = Elements(buffer_of, x, None).at(x, tuple(index))
+    element = Elements(buffer_of, x, None, {}).at(x, tuple(index))
     expected = dims.flatten([i // factor for i, factor in zip(index, whole, strict=True)], image.shape)
     return (image, whole[1:-1]) if isinstance(element, Load) and element.position == expected else None
 
@@ -106,6 +106,24 @@ def without_idle_taps(conv: Tensor, x: Tensor, w: Tensor) -> Tensor | None:
     if (*before, *after) == (*attrs["before"], *attrs["after"]):
         return None
     return ir.conv(x, w[*kept], attrs["strides"], attrs["dilations"], before, after, attrs["groups"])
+
+
+def pool_first(graph: Graph) -> Graph:
+    """Sums over windows of a pointwise convolution, as that convolution of the sums, where those are fewer."""
+    users = graph.users()
+
+    def rule(node: Tensor, operands: list[Tensor]) -> Tensor | None:
+        conv = operands[0]
+        if (node.primitive, node.attrs.get("combiner"), conv.primitive) != ("window", "add", "conv"):
+            return None
+        (x, w), attrs = conv.inputs, conv.attrs
+        is_pointwise = {*w.shape[:-2], *attrs["strides"]} == {1} and {*attrs["before"], *attrs["after"]} == {0}
+        is_smaller = 2 * dims.estimate(node.size) <= dims.estimate(conv.size)
+        if len(operands) > 1 or len(users[node.inputs[0]]) > 1 or not is_pointwise or not is_smaller:
+            return None
+        return remake(conv, [remake(node, [x], (*node.shape[:-1], x.shape[-1])), w], node.shape)
+
+    return rewrite(graph, rule)
 
 
 def cheaper(node: Tensor, operands: list[Tensor]) -> Tensor | None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from onnxjit.ir import Dim, Shape, Symbol, Tensor, dims, dtypes, movement, primitives, scalar, uniform
 from onnxjit.ir.scalar import Apply, Buffer, Given, Index, Literal, Load, Lookup, Scalar, Seed
 from onnxjit.ir.simplify import DIM_FUNCTIONS
+from onnxjit.passes.concats import Homes
 
 
 def source_index(node: Tensor, index: Shape) -> Shape:
@@ -70,8 +71,10 @@ def checked(indices: Sequence[Scalar], shape: Shape, origin: str, body: Callable
 class Elements:
     """Builds the expressions of one kernel, which computes `root` around `anchor`."""
 
-    def __init__(self, buffer_of: Callable[[Tensor], Buffer | None], root: Tensor | None, anchor: Tensor | None):
-        self.buffer_of, self.root, self.anchor = buffer_of, root, anchor
+    def __init__(
+        self, buffer_of: Callable[[Tensor], Buffer | None], root: Tensor | None, anchor: Tensor | None, homes: Homes
+    ) -> None:
+        self.buffer_of, self.root, self.anchor, self.homes = buffer_of, root, anchor, homes
         self.known: dict[tuple[Tensor, Shape], Scalar] = {}
 
     def at(self, node: Tensor, index: Shape) -> Scalar:
@@ -92,7 +95,8 @@ class Elements:
         if primitive == "constant" and node.size == 1:
             return Literal(node.dtype, node.attrs["value"].flat[0])
         if node is not self.root and (buffer := self.buffer_of(node)) is not None:
-            return Load(node.dtype, buffer, dims.flatten(index, node.shape))
+            home = self.homes.get(node)
+            return Load(node.dtype, buffer, dims.flatten(index, node.shape) if home is None else home.position(index))
         if primitive in primitives.ELEMENTWISE:
             return _apply(node, [self._operand(operand, index) for operand in node.inputs])
         match primitive:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from onnxjit.ir import Graph, Tensor, dims, dtypes, movement, primitives, uniform
 from onnxjit.ir.simplify import DIM_FUNCTIONS
+from onnxjit.passes.concats import Homes, Housing
 
 MAX_DEPTH = 40  # of one fused expression
 MAX_NODES = 400  # in one kernel; more would compile slowly and gain nothing
@@ -34,6 +35,7 @@ class Fusion:
     stored: set[Tensor] = field(default_factory=set)
     anchors: dict[tuple[Tensor, int], Tensor] = field(default_factory=dict)
     nested: set[Tensor] = field(default_factory=set)  # concats whose parts go straight into another concat's buffer
+    homes: Homes = field(default_factory=dict)  # of each concat, and of each stored node that lies inside one
 
 
 def underlying(node: Tensor) -> Tensor:
@@ -119,6 +121,7 @@ def fuse(graph: Graph) -> Fusion:
     free = _index_arithmetic(list(users))
     weights = _widened_weights(list(users))
     fusion = Fusion({underlying(result) for result in graph.results()})
+    housing = Housing(fusion.homes, set(fusion.stored), graph.binds.keys())
     sites: dict[Tensor, set[Site]] = defaultdict(set)
     depths: dict[Tensor, int] = defaultdict(int)
     sizes: dict[tuple[Tensor, int], int] = defaultdict(int)
@@ -160,10 +163,15 @@ def fuse(graph: Graph) -> Fusion:
             continue  # a reshape that shares its operand's memory
         if node.primitive == "concat" and node not in fusion.stored and is_only_a_part(node):
             fusion.nested.add(node)
+            housing.nest(node)
             depths[node] = 0
         elif node in fusion.stored or node.primitive in ("concat", "scatter") or not is_fused(node, here):
+            if node not in fusion.stored and node.primitive != "scatter":
+                housing.offer(node, (step for site in here for step in site.path))
             fusion.stored.add(node)
             here, depths[node] = {Site((node, 0))}, 0
+        if node.primitive == "concat":
+            housing.open(node)
         if node.primitive not in _UNANCHORED:
             fusion.anchors[next(iter(here)).kernel] = node
         for site in here:

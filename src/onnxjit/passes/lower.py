@@ -1,10 +1,11 @@
 """From a fused graph to the steps of a Plan."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from onnxjit.ir import Graph, Shape, Symbol, Tensor, dims
 from onnxjit.ir.plan import Bind, Control, Kernel, Plan, Stage, Step
 from onnxjit.ir.scalar import Access, Apply, Buffer, Load, Scalar, Store
+from onnxjit.passes.concats import Home, places
 from onnxjit.passes.elements import Elements, checked
 from onnxjit.passes.fuse import fuse, underlying
 
@@ -83,51 +84,53 @@ class _Lowering:
             self.buffers[node] = Buffer(node.dtype, node.shape)
             self.controls[node.inputs[0]].results[node.attrs["index"]] = self.buffers[node]
         elif node in self.fusion.stored and primitive not in ("input", "constant", "extent"):
-            buffer = Buffer(node.dtype, node.shape)
+            home = self.fusion.homes.get(node)
+            root = node if home is None else home.root
+            buffer = self.buffers.setdefault(root, Buffer(root.dtype, root.shape))
             if primitive == "concat":
                 self._join(buffer, node)
             elif primitive == "scatter":
                 self._compute(buffer, node.inputs[0], None, None)
                 self._scatter(buffer, node)
             else:
-                self._compute(buffer, node, node, self.fusion.anchors.get((node, 0)))
+                self._compute(buffer, node, node, self.fusion.anchors.get((node, 0)), home)
             self.buffers[node] = buffer
 
     def _join(self, buffer: Buffer, concat: Tensor) -> None:
-        def parts(node: Tensor, start: Shape) -> Iterator[tuple[Tensor, Tensor | None, Shape]]:
-            corner = list(start)
-            for number, part in enumerate(node.inputs):
-                yield part, self.fusion.anchors.get((node, number)), tuple(corner)
-                corner[node.attrs["axis"]] += part.shape[node.attrs["axis"]]
+        homes = self.fusion.homes
 
-        pending = [*parts(concat, (0,) * concat.rank)][::-1]  # a stack, as a chain of concats may be very long
+        def parts(node: Tensor) -> list[tuple[Tensor, Home, Tensor | None]]:
+            placed = enumerate(places(node, homes[node]))
+            return [(part, home, self.fusion.anchors.get((node, number))) for number, (part, home) in placed][::-1]
+
+        pending = parts(concat)  # a stack, as a chain of concats may be very long
         while pending:
-            part, anchor, corner = pending.pop()
+            part, home, anchor = pending.pop()
             if part in self.fusion.nested:
-                pending += [*parts(part, corner)][::-1]
-            else:
-                self._compute(buffer, part, None, anchor, corner)
+                pending += parts(part)
+            elif homes.get(part) != home:
+                self._compute(buffer, part, None, anchor, home)
 
     def _add(self, kernel: Kernel) -> None:
         if 0 not in kernel.output.shape:
             self.steps.append(Stage([kernel]))
 
     def _compute(
-        self, buffer: Buffer, node: Tensor, root: Tensor | None, anchor: Tensor | None, corner: Shape | None = None
+        self, buffer: Buffer, node: Tensor, root: Tensor | None, anchor: Tensor | None, home: Home | None = None
     ) -> None:
-        """A kernel that writes `node` into `buffer`, from `corner` on."""
-        elements = Elements(self._buffer_of, root, anchor)
+        """A kernel that writes `node` into `buffer`: the whole of it, or else `home`."""
+        elements = Elements(self._buffer_of, root, anchor, self.fusion.homes)
 
         def store(index: Shape) -> Scalar:
-            place = index if corner is None else [i + start for i, start in zip(index, corner, strict=True)]
-            return Store(node.dtype, buffer, dims.flatten(place, buffer.shape), elements.at(node, index))
+            position = dims.flatten(index, buffer.shape) if home is None else home.position(index)
+            return Store(node.dtype, buffer, position, elements.at(node, index))
 
         def access(operand: Tensor) -> Access:
             return Access.over(operand.shape, lambda index: elements.at(operand, index))
 
         output = Access.over(node.shape, store)
         if anchor is None:
-            is_first = not any(start != 0 for start in corner or ()) and node.shape[1:] == buffer.shape[1:]
+            is_first = (home is None or set(home.corner) <= {0}) and node.shape[1:] == buffer.shape[1:]
             copied = self._buffer(node) if is_first and underlying(node).primitive == "input" else None
             self._add(Kernel("loop", (), output, {}, elements.origins() or [node.origin], copied))
         else:
@@ -135,7 +138,7 @@ class _Lowering:
             self._add(Kernel(anchor.primitive, operands, output, anchor.attrs, elements.origins()))
 
     def _scatter(self, buffer: Buffer, node: Tensor) -> None:
-        elements, (_, updates, *indices) = Elements(self._buffer_of, None, None), node.inputs
+        elements, (_, updates, *indices) = Elements(self._buffer_of, None, None, self.fusion.homes), node.inputs
 
         def update(index: Shape) -> Scalar:
             def store(found: Shape) -> Scalar:

@@ -5,7 +5,7 @@ from typing import Protocol
 from onnxjit.ir import Graph, Tensor, primitives
 from onnxjit.ir.build import rewrite
 from onnxjit.ir.plan import Kernel, Plan
-from onnxjit.passes import layout, recognize
+from onnxjit.passes import concats, layout, recognize
 from onnxjit.passes.lower import lower
 from onnxjit.passes.memory import plan_memory
 from onnxjit.passes.overflow import guard_overflow
@@ -43,7 +43,13 @@ def skip_optional_rounding(graph: Graph) -> Graph:
     return rewrite(graph, rule)
 
 
-PASSES = (skip_optional_rounding, recognize.normalizations, layout.sink_views, recognize.attention)
+PASSES = (
+    skip_optional_rounding,
+    recognize.normalizations,
+    layout.sink_views,
+    recognize.attention,
+    concats.share_prefixes,
+)
 
 
 def optimize(graph: Graph) -> Graph:

@@ -45,7 +45,7 @@ class Selector:
 
     def select(self, graph: Graph) -> Graph:
         if not self.exact:
-            graph = rewrite(graph, _cheaper)
+            graph = rewrite(algebra.pool_first(graph), _cheaper)
         # Some replacements end in a reshape, which would otherwise part them from their epilogue.
         return sink_views(rewrite(graph, self._replacement))
 
