@@ -27,6 +27,11 @@ class Buffer:
     def bytes(self) -> Dim:
         return dims.product(self.shape) * self.dtype.itemsize
 
+    @property
+    def table(self) -> np.ndarray | None:
+        """The value, if it is a few int32s such as shifts. Code may be written for these, and for no other values."""
+        return self.value if self.value is not None and self.dtype == dtypes.I32 and 0 < self.value.size <= 16 else None
+
 
 @dataclass(frozen=True, eq=False)
 class Scalar:

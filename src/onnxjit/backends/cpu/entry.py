@@ -1,8 +1,9 @@
 """The entry point: a Plan's steps as one native function. `runtime.abi` describes its context."""
 
 import collections
+import dataclasses
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from onnxjit.backends.cpu.language import Function, Module
 from onnxjit.backends.cpu.render import SEED
 from onnxjit.backends.cpu.task import CACHE_LINE, CONTEXT, NEXT_OPENING, THREADS, Message, Opening, Task
 from onnxjit.backends.cpu.values import Pointer, Value
+from onnxjit.backends.fingerprint import Fingerprint
 from onnxjit.ir import Dim, Shape, Symbol, dims
 from onnxjit.ir.dtypes import F64, I64, U8
 from onnxjit.ir.graph import Guard
@@ -55,6 +57,21 @@ def _launch(f: Function, scratch_slot: int) -> None:
     f.leave(context[abi.STATUS])
 
 
+class _Written(NamedTuple):
+    """What it takes to launch a task's function."""
+
+    name: str
+    arguments: Sequence[Hashable]
+    tasks: Dim
+    scratch_bytes: Dim
+    opening: Opening | None
+
+    def on(self, buffers: Mapping[Buffer, Buffer]) -> "_Written":
+        arguments = [buffers[argument] if isinstance(argument, Buffer) else argument for argument in self.arguments]
+        opening = self.opening and dataclasses.replace(self.opening, buffer=buffers[self.opening.buffer])
+        return self._replace(arguments=arguments, opening=opening)
+
+
 class Entry(Function):
     """Writing it also gathers what the runtime must know: the constants, messages, stages and number of slots."""
 
@@ -68,6 +85,7 @@ class Entry(Function):
         self.constants: dict[int, tuple[int, np.ndarray]] = {}  # by the array's identity: its offset, and it
         self.constant_bytes = 0
         self.stages: list[Stage] = []  # by the number that the context holds while each runs
+        self._written: dict[Hashable, tuple[_Written, Sequence[Buffer]]] = {}  # by fingerprint
         self.addresses: dict[Buffer, Pointer] = {}
         # Addresses that are loaded at each use: LLVM's time is quadratic in the number that it must keep alive.
         self._listed: dict[Buffer, tuple[Pointer, int]] = {}
@@ -185,23 +203,34 @@ class Entry(Function):
         for number in self.loop(len(cells)):
             table[number] = table[number] + arena
 
-    def _task(self, stage: Stage) -> Task:
-        KERNELS[stage.kernels[-1].kind](task := Task(self.module), *stage.kernels)
-        assert len(task.arguments) <= MAX_ARGUMENTS
-        task.name = self.module.define(task)
-        return task
+    def _task(self, stage: Stage) -> _Written:
+        """Writing a kernel takes long, so each is written for the first of the stages that can share it."""
+        fingerprint = Fingerprint(stage)
+        if fingerprint.key not in self._written:
+            KERNELS[stage.kernels[-1].kind](task := Task(self.module), *stage.kernels)
+            assert len(task.arguments) <= MAX_ARGUMENTS
+            written = _Written(
+                self.module.define(task), [*task.arguments], task.count, task.scratch_bytes, task.opening
+            )
+            self._written[fingerprint.key] = written, fingerprint.buffers
+        written, buffers = self._written[fingerprint.key]
+        return written.on(dict(zip(buffers, fingerprint.buffers, strict=True)))
 
-    def _stage(self, stage: Stage, task: Task, following: Opening | None) -> None:
+    def _stage(self, stage: Stage, task: _Written, following: Opening | None) -> None:
         self.stages.append(stage)
+        if NEXT_OPENING[0] in task.arguments:
+            values = (self._argument(following.buffer), following.stride, following.size) if following else (0,) * 3
+            self.known.update(zip(NEXT_OPENING, map(self.value, values), strict=True))
+        operations, traffic = work.operations(stage), work.traffic(stage)
+        for size in (*task.arguments, task.tasks, task.scratch_bytes, operations, traffic):
+            if isinstance(size, dims.Expr):
+                self.value(size)  # outside the branch, where later stages find it computed
         with self.when(self.value(dims.product(stage.kernels[-1].output.shape)) > 0):
-            if NEXT_OPENING[0] in task.arguments:
-                values = (self._argument(following.buffer), following.stride, following.size) if following else (0,) * 3
-                self.known.update(zip(NEXT_OPENING, map(self.value, values), strict=True))
             for at, argument in enumerate(task.arguments):
                 self.arguments[at] = self._argument(argument)
             launch, function = self.module.routine(_launch, self.scratch_slot), f"ptr @{task.name}"
-            self.context[abi.OPERATIONS], self.context[abi.TRAFFIC] = work.operations(stage), work.traffic(stage)
-            job = function, self.arguments, task.count, task.scratch_bytes
+            self.context[abi.OPERATIONS], self.context[abi.TRAFFIC] = operations, traffic
+            job = function, self.arguments, task.tasks, task.scratch_bytes
             status = self.call_integer(launch, self.context, *job, len(self.stages) - 1)
             with self.when(status):
                 self.leave(status)

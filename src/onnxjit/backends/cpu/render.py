@@ -103,10 +103,8 @@ class _Renderer:
                 return task.value(SEED)
             case Given():
                 return self.given[scalar.number]
-            case Load(buffer=Buffer(value=np.ndarray() as table), position=int(at)) if (
-                table.size and scalar.dtype == I32
-            ):
-                return task.value(table.flat[at % table.size], I32)  # such as a shift, which LLVM then knows
+            case Load(buffer=Buffer(table=np.ndarray() as table), position=int(at)):
+                return task.value(table.flat[at % table.size], I32)
             case Load():
                 return self._load(task.buffer(scalar.buffer), scalar.position)
             case Store():

@@ -81,7 +81,6 @@ class Task(Function):
 
     def __init__(self, module: Module) -> None:
         super().__init__(module)
-        self.name = ""  # once it is defined
         self.opening: Opening | None = None
         self._block_of_arguments = self.pointer_parameter(I64)
         self.number = self.integer_parameter()
