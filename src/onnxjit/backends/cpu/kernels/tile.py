@@ -194,7 +194,7 @@ class _Routine:
         self.f, self.dtype, self.vectors, self.width = f, dtype, vectors, f.width(dtype)
         self.count, self.a, self.b = f.integer_parameter(), f.pointer_parameter(a_type), f.pointer_parameter(b_type)
         self.depth, self.c = f.integer_parameter(), f.pointer_parameter(dtype)
-        self.b_stride, self.c_stride, self.accumulate = (f.integer_parameter() for _ in range(3))
+        self.panel, self.c_stride, self.accumulate = (f.integer_parameter() for _ in range(3))
         self.ahead, self.ahead_step, self.a_stride = (
             f.pointer_parameter(U8),
             f.integer_parameter(),
@@ -219,7 +219,9 @@ class _Routine:
         if self.f.target.multiplies_by_lane:
             return max(self.width, chains)
         products = cells * (1 if self.f.target.fuses_multiply_add else 2)
-        return max(chains, 1 if products >= 20 else 2)
+        # With a stride that is not a constant, four steps would need more address registers than there are.
+        is_tight = products > BUSY and isinstance(self.b_stride, int) and self.f.target.fuses_multiply_add
+        return max(chains, 1 if products >= 20 else 4 if is_tight else 2)
 
     def _step(self, sums: Sequence[Sequence[Variable]], factors: Iterable[Value], right: Variable) -> None:
         row = self.f.pointer(right.value, self.b.dtype)
@@ -269,6 +271,9 @@ class _Routine:
 
     def write(self, rows: int) -> None:
         f, dtype, width, cells = self.f, self.dtype, self.width, rows * self.vectors
+        # A tile may be the last vectors of a wider panel, unless it is taller than the tiles of any such panel.
+        wider = (Tiling.of(f.target, dtype, vectors).rows for vectors in range(self.vectors + 1, WIDE + 1))
+        self.b_stride: Dim = self.vectors * width if rows > max(wider, default=0) else self.panel
         # A small tile keeps several sums for each result, or it would wait for its own additions.
         chains = 4 if cells <= BUSY // 4 else 2 if cells < BUSY - 1 else 1
         unroll = self._unroll(cells, chains)
