@@ -21,6 +21,11 @@ from onnxjit.ir.dtypes import BOOL, I64
 Item = TypeVar("Item")
 
 
+def share(total: Dim, parts: Dim, part: Dim) -> Dim:
+    """Where `part` starts when `total` is split evenly."""
+    return total * part // parts
+
+
 class Module:
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -294,6 +299,12 @@ class Function:
 
     def unflatten(self, offset: Dim, shape: Sequence[Dim]) -> Shape:
         return tuple(self.let(i, n) for i, n in zip(dims.unflatten(offset, shape), shape, strict=True))
+
+    def part(self, total: Dim, parts: Dim, part: Dim) -> tuple[Dim, Dim]:
+        """The range of `part` when `total` is split evenly."""
+        if parts == 1:
+            return 0, total
+        return self.let(share(total, parts, part)), self.let(share(total, parts, part + 1))
 
     def runs(self, start: Dim, stop: Dim, shape: Sequence[Dim]) -> Iterator[tuple[Shape, Dim, Dim]]:
         """The flat range [start, stop) of `shape` as runs along its last axis: (other indices, first, end)."""

@@ -55,6 +55,14 @@ def prefetch(task: Task, scalar: Scalar, changing: frozenset[Symbol]) -> None:
             (task.buffer(part.buffer) + part.position).prefetch(to_write=isinstance(part, Store))
 
 
+def without_division(scalar: Scalar) -> Scalar:
+    """A division by a constant whose reciprocal is a normal number, as a product. The last bit may differ."""
+    match scalar:
+        case Apply(primitive="div", operands=(x, Literal(value=divisor))) if 0.25 < divisor <= 2**20:
+            return Apply(scalar.dtype, "mul", (x, Literal(scalar.dtype, 1 / float(divisor))))
+    return scalar
+
+
 def existing(task: Task, lanes: Lanes) -> Value:
     """Which lanes exist."""
     return task.value(lanes.index - lanes.first, I32) < task.value(lanes.count, I32)
@@ -122,11 +130,8 @@ class _Renderer:
             for value, gate in (scalar.operands, scalar.operands[::-1]):
                 if isinstance(gate, Apply) and gate.primitive == "logistic":
                     return self.value(value) / maths.logistic_divisor(self.value(gate.operands[0]), is_quick=True)
-        match scalar:  # as in GELU: erf hides the last bit in which this differs from dividing
-            case Apply(primitive="erf", operands=(Apply(primitive="div", operands=(x, Literal(value=divisor))),)) if (
-                0.25 < divisor < 4
-            ):
-                return maths.erf(self.value(x) * (1 / float(divisor)))
+        if scalar.primitive == "erf":  # as in GELU: erf hides the last bit in which a product differs
+            return maths.erf(self.value(without_division(scalar.operands[0])))
         operands = [self.value(operand) for operand in scalar.operands]
         if scalar.primitive == "cast":
             return casts.convert(operands[0], scalar.dtype)

@@ -64,11 +64,6 @@ class Lanes:
 SINGLE = Lanes(0, 1, 1)
 
 
-def share(total: Dim, parts: Dim, part: Dim) -> Dim:
-    """Where `part` starts when `total` is split evenly."""
-    return total * part // parts
-
-
 def task_count(units: Dim, cycles: Dim, per_thread: int = TASKS_PER_THREAD) -> Dim:
     """Into how many tasks to split work of about `cycles`. It is a multiple of the threads where it can be."""
     wanted = dims.clamp(cycles // TASK_CYCLES, 1, THREADS * per_thread)
@@ -143,11 +138,6 @@ class Task(Function):
         """Split `units` of work among tasks, and return the range of this one."""
         self.count = task_count(units, cycles, per_thread)
         return self.part(self.passed(units), self.passed(self.count), self.number)
-
-    def part(self, total: Dim, parts: Dim, part: Dim) -> tuple[Dim, Dim]:
-        if parts == 1:
-            return 0, total
-        return self.let(share(total, parts, part)), self.let(share(total, parts, part + 1))
 
     def vectors(
         self, extent: Dim, width: int, first: Dim = 0, end: Dim | None = None, together: int = 1

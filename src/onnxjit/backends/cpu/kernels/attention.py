@@ -5,25 +5,18 @@ import functools
 from onnxjit.backends.cpu.kernels.operands import Left, Right
 from onnxjit.backends.cpu.kernels.reductions import exponentiate, save_with_largest
 from onnxjit.backends.cpu.kernels.tile import Rows, Tiling
-from onnxjit.backends.cpu.render import render
+from onnxjit.backends.cpu.render import render, without_division
 from onnxjit.backends.cpu.task import Lanes, Task
 from onnxjit.backends.cpu.values import Value
 from onnxjit.ir import Dim, Shape, dims
 from onnxjit.ir.plan import Kernel
-from onnxjit.ir.scalar import Access, Apply, Given, Literal, Scalar, index_symbols, inline, substitute, walk
+from onnxjit.ir.scalar import Access, Given, Scalar, index_symbols, inline, substitute, walk
 
 
-def _without_division(score: Scalar) -> Scalar:
-    """A division by a constant scale as a product. Its error is far below that of the sum that it scales.
-
-    The scale's range keeps its reciprocal a normal number.
-    """
-    for part in walk(score):
-        match part:
-            case Apply(primitive="div", operands=(Given() as product, Literal(value=scale))) if 1 <= scale <= 2**20:
-                scaled = Apply(part.dtype, "mul", (product, Literal(part.dtype, 1 / scale)))
-                return substitute(score, {}, {part: scaled})
-    return score
+def _scaled_by_product(score: Scalar) -> Scalar:
+    """The error of a reciprocal scale is far below that of the sum that it scales."""
+    scalings = (part for part in walk(score) if part.children and isinstance(part.children[0], Given))
+    return substitute(score, {}, {part: without_division(part) for part in scalings})
 
 
 def attention(task: Task, kernel: Kernel) -> None:
@@ -51,7 +44,7 @@ def attention(task: Task, kernel: Kernel) -> None:
             kernel.attrs["score"], [Given(dtype), *(x.at(*head, query, lanes.index) for x in extras)]
         )
         return render(
-            task, _without_division(expression), lanes, (scores + (row * pitch + lanes.first)).load(lanes.width)
+            task, _scaled_by_product(expression), lanes, (scores + (row * pitch + lanes.first)).load(lanes.width)
         )
 
     cycles = dims.product(heads) * (queries + 16) * (keys + 16) * ((depth + features) // 2 + 12) // scoring.width

@@ -8,7 +8,7 @@ from onnxjit.backends.cpu.kernels.operands import Right
 from onnxjit.backends.cpu.kernels.tile import Rows, Tiling
 from onnxjit.backends.cpu.language import Function
 from onnxjit.backends.cpu.render import render, render_all
-from onnxjit.backends.cpu.task import Task, share, task_count
+from onnxjit.backends.cpu.task import Task, task_count
 from onnxjit.backends.cpu.values import Pointer
 from onnxjit.ir import Dim, DType, dims
 from onnxjit.ir.dtypes import I64, U8
@@ -26,7 +26,7 @@ def _multiply(f: Function, tiling: Tiling, weight_type: DType, known: tuple[int 
     weights, panel_bytes = arguments[2], arguments[3] - arguments[2]
     sizes = (f.symbol(arguments[at]) if size is None else size for at, size in enumerate(known, 4))
     parts, is_reversed, count, depth, panels, state_pitch, product_pitch = sizes
-    first, end = (f.let(share(panels, parts, part + step)) for step in (0, 1))
+    first, end = f.part(panels, parts, part)
     for visited in f.loop(first, end):
         panel = f.let(dims.choose(is_reversed, first + end - 1 - visited, visited))
         for top, rows in tiling.row_tiles(f, count):

@@ -13,10 +13,10 @@ from typing import NamedTuple
 from onnxjit.backends.cpu.kernels.operands import Right
 from onnxjit.backends.cpu.kernels.tile import Prefetch, Rows, Tiling, each_result, each_vector
 from onnxjit.backends.cpu.kernels.toom_cook import Axis, Filtering, Halving
-from onnxjit.backends.cpu.language import Function
+from onnxjit.backends.cpu.language import Function, share
 from onnxjit.backends.cpu.render import render
 from onnxjit.backends.cpu.targets import Target
-from onnxjit.backends.cpu.task import CACHE_LINE, THREADS, Lanes, Task, lane_symbol, share
+from onnxjit.backends.cpu.task import CACHE_LINE, THREADS, Lanes, Task, lane_symbol
 from onnxjit.backends.cpu.values import Pointer, Value
 from onnxjit.ir import Dim, Shape, dims
 from onnxjit.ir.dtypes import F32, I64, U8, U64
