@@ -112,6 +112,14 @@ def test_averages_of_a_pointwise_convolution(window, group):
     assert_like_onnxruntime(model(body, feed, {"w": noise(21, 12 // group, 1, 1)}, opset=21), feed)
 
 
+def test_averages_stay_finite_where_the_convolution_shrinks_its_input():
+    body, feed = (
+        "c = Conv(x, w) y = AveragePool<kernel_shape = [2, 2], strides = [2, 2]>(c)",
+        {"x": np.full((1, 16, 4, 4), 1e38, np.float32)},
+    )
+    assert_like_onnxruntime(model(body, feed, {"w": np.full((16, 16, 1, 1), 1e-3, np.float32)}, opset=21), feed)
+
+
 def test_concats_of_concats():
     x, w = noise(5, 8), noise(8, 3)
     body = """p = MatMul(x, w) a = Concat<axis = 1>(x, p) n = Neg(a) b = Concat<axis = 1>(p, x)

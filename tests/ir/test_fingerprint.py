@@ -41,6 +41,14 @@ def test_stages_that_are_nearly_alike(first, second):
     assert_like_onnxruntime(model(body, feed, weights, opset=21, outputs="ab"), feed)
 
 
+def test_attention_layers_keep_their_own_scales():
+    layer = "k{0} = Transpose<perm = [0, 2, 1]>({1}) s{0} = MatMul({1}, k{0}) d{0} = Div(s{0}, {2}) "
+    layer += "p{0} = Softmax(d{0}) {0} = MatMul(p{0}, {1}) "
+    body = layer.format("a", "x", "two") + layer.format("b", "a", "two") + layer.format("y", "b", "three")
+    feed, weights = {"x": noise(2, 9, 8)}, {"two": np.float32(2), "three": np.float32(3)}
+    assert_like_onnxruntime(model(body, feed, weights, opset=21), feed)
+
+
 def test_a_zero_keeps_its_sign():
     feed = {"x": np.ones(9, np.float32)}
     a, b = run_model(model("a = Div(x, zero) b = Div(x, minus_zero)", feed, ZEROS, outputs="ab"), feed)

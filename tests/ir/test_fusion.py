@@ -139,6 +139,13 @@ def test_a_dense_block_copies_nothing(dynamic):
     assert found == ["contract", "contract", "contract", "softmax"]
 
 
+def test_an_output_that_extends_an_input_starts_with_its_copy(dynamic):
+    body = "a = Tanh(x) c = Concat<axis = 0>(x, a) m = Softmax<axis = 0>(c) y = Concat<axis = 0>(x, a, m)"
+    found = plan(body, (5, 48), dynamic)
+    kernels = (kernel for stage in found.stages() for kernel in stage.kernels)
+    assert (found.inputs[0], found.outputs[0]) in [(kernel.copies, kernel.writes()) for kernel in kernels]
+
+
 def test_a_part_that_is_read_flattened_keeps_a_dense_buffer(dynamic):
     body = """a = MatMul(x, w) c = Concat<axis = 2>(a, a) s = Softmax(c) f = Flatten(a) t = Softmax(f)
         g = Flatten(s) y = Concat<axis = 1>(g, t)"""

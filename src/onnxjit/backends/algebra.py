@@ -1,5 +1,7 @@
 """Products that have a cheaper form. These change how rounding errors and NaN spread, so they are optional."""
 
+import math
+
 import numpy as np
 
 from onnxjit import ir
@@ -60,7 +62,7 @@ def _enlargement(x: Tensor) -> tuple[Tensor, list[int]] | None:
     def buffer_of(node: Tensor) -> Buffer | None:
         return Buffer(node.dtype, node.shape) if node is image or node.primitive == "constant" else None
 
-    element = Elements(buffer_of, x, None, {}).at(x, tuple(index))
+    element = Elements(buffer_of, x, anchor=None, homes={}).at(x, tuple(index))
     expected = dims.flatten([i // factor for i, factor in zip(index, whole, strict=True)], image.shape)
     return (image, whole[1:-1]) if isinstance(element, Load) and element.position == expected else None
 
@@ -119,9 +121,16 @@ def pool_first(graph: Graph) -> Graph:
         (x, w), attrs = conv.inputs, conv.attrs
         is_pointwise = {*w.shape[:-2], *attrs["strides"]} == {1} and {*attrs["before"], *attrs["after"]} == {0}
         is_smaller = 2 * dims.estimate(node.size) <= dims.estimate(conv.size)
-        if len(operands) > 1 or len(users[node.inputs[0]]) > 1 or not is_pointwise or not is_smaller:
+        if (
+            len(operands) > 1
+            or len(users[node.inputs[0]]) > 1
+            or not (is_pointwise and is_smaller and dtypes.is_float(x.dtype))
+        ):
             return None
-        return remake(conv, [remake(node, [x], (*node.shape[:-1], x.shape[-1])), w], node.shape)
+        # The weights may be what kept the sums finite. A power of two does that, and rounds nothing.
+        room = 2.0 ** (math.prod(node.attrs["kernel"]) - 1).bit_length()
+        sums = remake(node, [x * (1 / room)], (*node.shape[:-1], x.shape[-1]))
+        return remake(conv, [sums, w], node.shape) * room
 
     return rewrite(graph, rule)
 

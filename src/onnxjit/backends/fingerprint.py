@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from onnxjit.ir import Dim, Symbol, dims
+from onnxjit.ir import Dim, Graph, Symbol, dims
 from onnxjit.ir.plan import Stage
-from onnxjit.ir.scalar import Access, Buffer, Literal, Scalar
+from onnxjit.ir.scalar import Access, Buffer, Given, Literal, Scalar, inline
 
 
 class Fingerprint:
@@ -32,6 +32,8 @@ class Fingerprint:
                 return self._polynomial(value)
             case Scalar() | Access() | Buffer():
                 return self._number(value)
+            case Graph():  # an elementwise cell
+                return self._name(inline(value, [Given(x.dtype, number) for number, x in enumerate(value.inputs)]))
             case Mapping():
                 return tuple((name, self._name(item)) for name, item in value.items())
             case list() | tuple():

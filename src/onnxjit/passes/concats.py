@@ -24,10 +24,11 @@ Homes = dict[Tensor, Home]
 
 def share_prefixes(graph: Graph) -> Graph:
     """A concat that starts with all the parts of an earlier one, as in a dense block, extends that one."""
+    outputs = set(graph.outputs)
     tries: dict[int, dict[Any, Any]] = {}  # by axis, and then part by part; None leads to the concat that ends there
 
     def rule(node: Tensor, parts: list[Tensor]) -> Tensor | None:
-        if node.primitive != "concat":
+        if node.primitive != "concat" or node in outputs:  # nothing lies inside an output, so it would gain nothing
             return None
         level, shortest = tries.setdefault(node.attrs["axis"], {}), parts
         for number, part in enumerate(parts):
@@ -68,9 +69,11 @@ class Housing:
 
     def offer(self, node: Tensor, views: Iterable[object]) -> None:
         """For a node that needs a buffer, but no dense one. Its readers see it through `views`."""
-        # A loop may grow a result in place, which moves its buffer.
-        if (home := self.vacancies.get(node)) is None or home.root in self.results:
+        if (home := self.vacancies.get(node)) is None:
             return
+        if home.root in self.results:  # a loop may grow one in place, which moves its buffer
+            return
+        # The innermost axis that the node does not fill, where its contiguous runs end.
         axis = max(at for at, extent in enumerate(node.shape) if at == 0 or extent != home.root.shape[at])
         is_sized = not dims.symbols(*home.root.shape, *home.corner) & self.bound
         is_wide = dims.estimate(dims.product(node.shape[axis:])) >= MIN_RUN

@@ -108,7 +108,7 @@ class _Lowering:
             part, home, anchor = pending.pop()
             if part in self.fusion.nested:
                 pending += parts(part)
-            elif homes.get(part) != home:
+            elif homes.get(part) != home:  # or else it was computed in this very place
                 self._compute(buffer, part, None, anchor, home)
 
     def _add(self, kernel: Kernel) -> None:

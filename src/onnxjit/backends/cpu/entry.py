@@ -57,7 +57,7 @@ def _launch(f: Function, scratch_slot: int) -> None:
     f.leave(context[abi.STATUS])
 
 
-class _Written(NamedTuple):
+class _Job(NamedTuple):
     """What it takes to launch a task's function."""
 
     name: str
@@ -66,7 +66,7 @@ class _Written(NamedTuple):
     scratch_bytes: Dim
     opening: Opening | None
 
-    def on(self, buffers: Mapping[Buffer, Buffer]) -> "_Written":
+    def on(self, buffers: Mapping[Buffer, Buffer]) -> "_Job":
         arguments = [buffers[argument] if isinstance(argument, Buffer) else argument for argument in self.arguments]
         opening = self.opening and dataclasses.replace(self.opening, buffer=buffers[self.opening.buffer])
         return self._replace(arguments=arguments, opening=opening)
@@ -85,7 +85,7 @@ class Entry(Function):
         self.constants: dict[int, tuple[int, np.ndarray]] = {}  # by the array's identity: its offset, and it
         self.constant_bytes = 0
         self.stages: list[Stage] = []  # by the number that the context holds while each runs
-        self._written: dict[Hashable, tuple[_Written, Sequence[Buffer]]] = {}  # by fingerprint
+        self._jobs: dict[Hashable, tuple[_Job, Sequence[Buffer]]] = {}  # by fingerprint
         self.addresses: dict[Buffer, Pointer] = {}
         # Addresses that are loaded at each use: LLVM's time is quadratic in the number that it must keep alive.
         self._listed: dict[Buffer, tuple[Pointer, int]] = {}
@@ -163,16 +163,16 @@ class Entry(Function):
 
     def run(self, plan: Plan, output_slots: Sequence[Dim], extended: Mapping[Buffer, Buffer] = {}) -> None:
         """`extended` holds the outputs whose slots already start with an input, and those inputs."""
-        tasks = {step: self._task(step) for step in plan.steps if isinstance(step, Stage)}
-        openings = collections.deque(task.opening for task in tasks.values() if task.opening)
+        jobs = {step: self._job(step) for step in plan.steps if isinstance(step, Stage)}
+        openings = collections.deque(job.opening for job in jobs.values() if job.opening)
         for step in plan.steps:
             match step:
                 case Stage(kernels=[kernel]) if kernel.copies and extended.get(kernel.writes()) is kernel.copies:
                     pass
                 case Stage():
-                    if tasks[step].opening:
+                    if jobs[step].opening:
                         openings.rotate(-1)  # the last stage's next is the first of the next run
-                    self._stage(step, tasks[step], openings[0] if openings else None)
+                    self._stage(step, jobs[step], openings[0] if openings else None)
                 case Guard():
                     self.fail_if(self.value(step.condition).equals(0), step.message, step.values, step.is_assumption)
                 case Bind():
@@ -203,35 +203,33 @@ class Entry(Function):
         for number in self.loop(len(cells)):
             table[number] = table[number] + arena
 
-    def _task(self, stage: Stage) -> _Written:
+    def _job(self, stage: Stage) -> _Job:
         """Writing a kernel takes long, so each is written for the first of the stages that can share it."""
         fingerprint = Fingerprint(stage)
-        if fingerprint.key not in self._written:
+        if fingerprint.key not in self._jobs:
             KERNELS[stage.kernels[-1].kind](task := Task(self.module), *stage.kernels)
             assert len(task.arguments) <= MAX_ARGUMENTS
-            written = _Written(
-                self.module.define(task), [*task.arguments], task.count, task.scratch_bytes, task.opening
-            )
-            self._written[fingerprint.key] = written, fingerprint.buffers
-        written, buffers = self._written[fingerprint.key]
-        return written.on(dict(zip(buffers, fingerprint.buffers, strict=True)))
+            job = _Job(self.module.define(task), [*task.arguments], task.count, task.scratch_bytes, task.opening)
+            self._jobs[fingerprint.key] = job, fingerprint.buffers
+        job, buffers = self._jobs[fingerprint.key]
+        return job.on(dict(zip(buffers, fingerprint.buffers, strict=True)))
 
-    def _stage(self, stage: Stage, task: _Written, following: Opening | None) -> None:
+    def _stage(self, stage: Stage, job: _Job, following: Opening | None) -> None:
         self.stages.append(stage)
-        if NEXT_OPENING[0] in task.arguments:
+        if NEXT_OPENING[0] in job.arguments:
             values = (self._argument(following.buffer), following.stride, following.size) if following else (0,) * 3
             self.known.update(zip(NEXT_OPENING, map(self.value, values), strict=True))
         operations, traffic = work.operations(stage), work.traffic(stage)
-        for size in (*task.arguments, task.tasks, task.scratch_bytes, operations, traffic):
+        for size in (*job.arguments, job.tasks, job.scratch_bytes, operations, traffic):
             if isinstance(size, dims.Expr):
                 self.value(size)  # outside the branch, where later stages find it computed
         with self.when(self.value(dims.product(stage.kernels[-1].output.shape)) > 0):
-            for at, argument in enumerate(task.arguments):
+            for at, argument in enumerate(job.arguments):
                 self.arguments[at] = self._argument(argument)
-            launch, function = self.module.routine(_launch, self.scratch_slot), f"ptr @{task.name}"
+            launch, function = self.module.routine(_launch, self.scratch_slot), f"ptr @{job.name}"
             self.context[abi.OPERATIONS], self.context[abi.TRAFFIC] = operations, traffic
-            job = function, self.arguments, task.tasks, task.scratch_bytes
-            status = self.call_integer(launch, self.context, *job, len(self.stages) - 1)
+            words = function, self.arguments, job.tasks, job.scratch_bytes
+            status = self.call_integer(launch, self.context, *words, len(self.stages) - 1)
             with self.when(status):
                 self.leave(status)
 

@@ -83,7 +83,7 @@ class Task(Function):
         self.arguments: dict[Hashable, str] = {}
         self.count: Dim = 1  # of tasks
         self.scratch_bytes: Dim = 0
-        self.changing: set[Buffer] = set()  # buffers that the task both reads and writes
+        self.changing: set[Buffer] = set()  # buffers in which the task reads the very elements that it writes
         self.streams = False  # whether whole vectors are now stored past the caches
 
     def _argument(self, key: Hashable, kind: str) -> str:

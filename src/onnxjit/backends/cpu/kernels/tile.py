@@ -202,6 +202,7 @@ class _Routine:
         )
         self.row_offsets, self.segment_offsets = f.pointer_parameter(I64), f.pointer_parameter(I64)
         self.segments = f.integer_parameter()
+        self.b_stride: Dim = self.panel  # for the height that is being written
         self.is_listed = self.row_offsets.address().differs(0)
         narrow = dots.add_pair_products if a_type == I16 else dots.add_byte_products
         self.multiply_add = Value.fma if a_type == dtype else narrow
@@ -273,7 +274,7 @@ class _Routine:
         f, dtype, width, cells = self.f, self.dtype, self.width, rows * self.vectors
         # A tile may be the last vectors of a wider panel, unless it is taller than the tiles of any such panel.
         wider = (Tiling.of(f.target, dtype, vectors).rows for vectors in range(self.vectors + 1, WIDE + 1))
-        self.b_stride: Dim = self.vectors * width if rows > max(wider, default=0) else self.panel
+        self.b_stride = self.vectors * width if rows > max(wider, default=0) else self.panel
         # A small tile keeps several sums for each result, or it would wait for its own additions.
         chains = 4 if cells <= BUSY // 4 else 2 if cells < BUSY - 1 else 1
         unroll = self._unroll(cells, chains)
