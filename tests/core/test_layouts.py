@@ -1,5 +1,7 @@
 """Kernels that are chosen by how tensors lie in memory, against NumPy and onnxruntime."""
 
+import math
+
 import numpy as np
 import pytest
 from models import model, noise, run_model
@@ -118,6 +120,12 @@ def test_averages_stay_finite_where_the_convolution_shrinks_its_input():
         {"x": np.full((1, 16, 4, 4), 1e38, np.float32)},
     )
     assert_like_onnxruntime(model(body, feed, {"w": np.full((16, 16, 1, 1), 1e-3, np.float32)}, opset=21), feed)
+
+
+def test_erf_of_a_quotient_keeps_the_precision_of_float64():
+    x = noise(37, dtype=np.float64)
+    (y,) = run_model(model("d = Div(x, root) y = Erf(d)", {"x": x}, {"root": np.float64(2**0.5)}), {"x": x})
+    np.testing.assert_allclose(y, [math.erf(value / 2**0.5) for value in x], rtol=1e-14)
 
 
 def test_concats_of_concats():

@@ -131,7 +131,7 @@ class _Renderer:
                 if isinstance(gate, Apply) and gate.primitive == "logistic":
                     return self.value(value) / maths.logistic_divisor(self.value(gate.operands[0]), is_quick=True)
         if scalar.primitive == "erf":  # as in GELU: erf hides the last bit in which a product differs
-            return maths.erf(self.value(without_division(scalar.operands[0])))
+            return OPERATIONS["erf"](self.value(without_division(scalar.operands[0])))
         operands = [self.value(operand) for operand in scalar.operands]
         if scalar.primitive == "cast":
             return casts.convert(operands[0], scalar.dtype)
