@@ -8,6 +8,7 @@ import linecache
 import os
 import shutil
 import tempfile
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -18,6 +19,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.language import standard
 from triton.language.extra import libdevice
+from triton.runtime.jit import JITCallable
 
 from onnxjit.backends.cuda.target import Code, Target
 from onnxjit.errors import Unsupported
@@ -32,6 +34,16 @@ _COMBINERS = {
 }
 # Keep denormals, and round each product, as on the CPU. Kernels ask for fused multiply-adds by name.
 _ARITHMETIC = {"enable_reflect_ftz": False, "enable_fp_fusion": False}
+_PARSING, _parse = threading.Lock(), JITCallable.parse
+
+
+def _parse_alone(function: JITCallable) -> Any:
+    """Python 3.11.7 can raise SystemError when two threads are in `ast.parse`, as Triton's compilations may be."""
+    with _PARSING:
+        return _parse(function)
+
+
+JITCallable.parse = _parse_alone
 
 
 def function_of(code: Code, **replaced: Any) -> Callable[..., None]:
