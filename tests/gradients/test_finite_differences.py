@@ -336,7 +336,9 @@ def test_every_operator_is_listed_once():
         *(operator_of(as_graph(*row)[0]) for row in (*LINEAR_IN_FLOAT32, *CURVED_IN_FLOAT32)),
     ]
     built_in = {
-        name for (_, name), forms in OPERATORS.items() if all("onnxjit.ops" in f.__module__ for f in forms.values())
+        name
+        for (_, name), forms in OPERATORS.items()
+        if all("onnxjit.ops" in str(f.__module__) for f in forms.values())
     }
     assert len(listed) == len(set(listed))
     assert built_in - set(listed) == set()
